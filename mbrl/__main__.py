@@ -1,0 +1,5 @@
+import sys
+
+from mbrl.cli import main
+
+sys.exit(main())

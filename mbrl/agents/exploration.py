@@ -1,0 +1,59 @@
+"""Model-based action exploration (Berseth et al.)."""
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from mbrl.agents.actors import Act, Actor, Random
+from mbrl.agents.agent import Agent
+from mbrl.agents.distributions import Gaussian
+from mbrl.dynamics import CyberEnv
+from mbrl.tasks.spaces import Array
+
+
+def action_gradient(
+    agent: Agent,
+    env: CyberEnv,
+    state: Tensor,
+    action: Tensor,
+    discount: float,
+    generator: Generator,
+) -> Tensor:
+    """The one-step value gradient ∂r/∂a + γ(∂f/∂a)ᵀ∇V(f(s, a)), masked at termination."""
+    action = action.detach().requires_grad_()
+    next_state, reward, terminated = env.step(state, agent.policy.to_task(action), generator)
+    value = reward + discount * agent.value(next_state) * ~terminated
+    return torch.autograd.grad(value.sum(), action)[0]
+
+
+def exploring_actor(
+    ordinary: Actor,
+    agent: Agent,
+    env: CyberEnv,
+    probability: float,
+    discount: float,
+    random: Random,
+) -> Actor:
+    """Sometimes acts μ + α·|z|·g/‖g‖, with α the policy's mean standard deviation."""
+    policy, device = agent.policy, agent.policy.log_std.device
+    generator = Generator(device).manual_seed(int(random.integers(2**63)))
+
+    def act(observation: Array, memory: Array | None) -> Act:
+        sampled = ordinary(observation, memory)
+        if random.random() >= probability:
+            return sampled
+        state, remembered = (
+            torch.from_numpy(x)[None].to(device) for x in (observation, sampled.memory)
+        )
+        with torch.no_grad():
+            gaussian = policy.distribution(state, remembered)
+        assert isinstance(gaussian, Gaussian)
+        gradient = action_gradient(agent, env, state, gaussian.mean, discount, generator)
+        length = gaussian.log_std.detach().exp().mean() * abs(random.standard_normal())
+        action = gaussian.mean + length * gradient / gradient.norm()
+        raw, task_action = (x[0].cpu().numpy() for x in (action, policy.to_task(action)))
+        if not np.isfinite(raw).all():
+            return sampled
+        return Act(raw, task_action, 0.0, sampled.memory, on_policy=False)
+
+    return act

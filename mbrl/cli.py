@@ -1,0 +1,155 @@
+"""The `mbrl` command. Heavy imports wait until a command needs them."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mbrl import __version__, commands
+from mbrl.config.resolve import FIELDS
+from mbrl.config.values import parse_literal, parse_number
+from mbrl.errors import InputError, RunError, unknown
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def _count(text: str) -> int:
+    value = parse_number(text)
+    if not isinstance(value, int) or value < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return value
+
+
+def _number(text: str) -> float:
+    value = parse_number(text)
+    if isinstance(value, str):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number")
+    return float(value)
+
+
+def _settings_help() -> str:
+    lines = ["settings, as --KEY VALUE (a method or a task's preset may change the default):"]
+    for key, field in FIELDS.items():
+        default = field.default
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        suffix = "" if shown in ("", {}) else f" [{shown}]"
+        lines.append(f"  --{key:<31} {(field.description or '').strip()}{suffix}")
+    lines.append(
+        "\nRates, horizons and the like can be ramps: START,END or START,END,SHARE_OF_RUN."
+    )
+    return "\n".join(lines)
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = _Parser(prog="mbrl", description="Dyna-style model-based reinforcement learning.")
+    parser.add_argument("--version", action="version", version=f"dyna-mbrl {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, function: Any, **options: Any) -> Any:
+        text = function.__doc__
+        sub = subparsers.add_parser(
+            name, help=text, description=text, allow_abbrev=False, **options
+        )
+        sub.set_defaults(function=function)
+        return sub.add_argument
+
+    raw = argparse.RawDescriptionHelpFormatter
+    add = command("train", commands.train, epilog=_settings_help(), formatter_class=raw)
+    add("task", nargs="?", metavar="TASK", help="a Gymnasium id, or module:Id")
+    add("--out", type=Path, metavar="DIR", help="the run folder [runs/<task>/<method>/seed-<S>]")
+    add("--config", type=Path, metavar="FILE.toml", help="settings, keyed like the flags")
+    add("--quiet", action="store_true", help="show no progress")
+
+    add = command("resume", commands.resume)
+    add("folder", type=Path, metavar="DIR")
+    add("--steps", type=_count, metavar="N", help="a larger total of real steps")
+    add("--device", choices=["cpu", "cuda", "auto"])
+    add("--threads", type=_count, metavar="N")
+
+    add = command("eval", commands.evaluate)
+    add("folder", type=Path, metavar="DIR")
+    add("--episodes", type=_count, metavar="N")
+    add("--video", type=Path, metavar="FILE", help="record one episode as .mp4 or .gif")
+
+    command("diagnose", commands.diagnose)("folder", type=Path, metavar="DIR")
+
+    add = command("sweep", commands.sweep)
+    add("file", type=Path, metavar="STUDY.toml")
+    add("--out", type=Path, metavar="DIR", help="[runs/<study>]")
+    add("--jobs", type=_count, metavar="N", help="runs at once [as many as the cores allow]")
+    add("--launcher", choices=["local", "slurm"], default="local")
+    add("--dry-run", action="store_true", help="validate and list the runs")
+
+    add = command("report", commands.report)
+    add("paths", nargs="+", metavar="PATH", help="run folders, CSV files, or wandb:ENTITY/PROJECT")
+    add("--out", type=Path, default=Path("report"), metavar="DIR", help="[report]")
+    add("--threshold", type=_number, metavar="RETURN", help="the return that counts as reached")
+    add("--baseline", metavar="METHOD", help="the method to compare the others with")
+
+    add = command("push", commands.push)
+    add("folders", nargs="+", type=Path, metavar="DIR")
+    add("--project", help="in place of the run's wandb.project")
+    add("--entity", help="in place of the run's wandb.entity")
+
+    command("methods", commands.methods)
+    return parser, list(subparsers.choices)
+
+
+def _split_settings(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+    """Takes the `--KEY VALUE` pairs out of train's arguments; the settings judge them."""
+    others, settings, queue = [], {}, list(words)
+    while queue:
+        word = queue.pop(0)
+        key, equals, value = word.removeprefix("--").partition("=")
+        if not word.startswith("--") or key in ("out", "config", "quiet", "help"):
+            others.append(word)
+            continue
+        if not equals:
+            if queue and not queue[0].startswith("--"):
+                value = queue.pop(0)
+            else:
+                value = "true" if key in FIELDS and FIELDS[key].annotation is bool else ""
+        if not value and not equals and (key in FIELDS or ".args." in key):
+            raise InputError(f"--{key} needs a value.")
+        settings[key] = parse_literal(value) if ".args." in key else value
+    return others, settings
+
+
+def _run(words: Sequence[str]) -> int:
+    parser, names = _parser()
+    if not words:
+        parser.print_help()
+        return 0
+    if not words[0].startswith("-") and words[0] not in names:
+        raise unknown("command", words[0], names)
+    extra = {}
+    if words[0] == "train":
+        words, extra["settings"] = _split_settings(words)
+    arguments = vars(parser.parse_args(words))
+    return int(arguments.pop("function")(**arguments, **extra) or 0)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy only ever acts on single rows
+    logging.basicConfig(format="%(message)s")
+    try:
+        return _run(sys.argv[1:] if words is None else words)
+    except InputError as error:
+        status, message = 2, str(error)
+    except RunError as error:
+        status, message = 1, str(error)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 0
+    except OSError as error:
+        status, message = 1, f"{error.filename or 'Cannot go on'}: {error.strerror or error}."
+    except KeyboardInterrupt as stop:
+        status = 128 + getattr(stop, "signal", 2)
+        message = " ".join(["Interrupted.", *getattr(stop, "__notes__", [])])
+    print(f"mbrl: {message}", file=sys.stderr)
+    return status

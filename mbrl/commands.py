@@ -1,0 +1,126 @@
+"""What each command does and prints. A docstring here is the command's help."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from mbrl.config.methods import METHODS
+from mbrl.config.resolve import chosen_settings
+from mbrl.errors import InputError
+from mbrl.runs.folder import Run, find_runs
+
+
+def train(
+    task: str | None, out: Path | None, config: Path | None, quiet: bool, settings: dict[str, Any]
+) -> None:
+    """Train an agent. Repeating the command resumes it."""
+    chosen_settings(settings)  # a mistyped flag is answered before Gymnasium is imported
+    from mbrl.runs import api
+
+    _print_result(api.train(task, out=out, config=config, settings=settings, quiet=quiet))
+
+
+def resume(folder: Path, steps: int | None, device: str | None, threads: int | None) -> None:
+    """Continue a run, or extend a finished one."""
+    from mbrl.runs import api
+
+    _print_result(api.resume(folder, steps, device=device, threads=threads))
+
+
+def _print_result(run: Run) -> None:
+    info, last = run.info, run.metrics[-1]
+    print(
+        f"{info['method']} on {info['task']}: return {run.final_return:,.1f} after "
+        f"{last['real_steps']:,} real and {last['cyber_steps']:,} cyber steps, "
+        f"in {last['time/cpu_seconds']:,.0f} CPU seconds. Saved in {run.path}"
+    )
+
+
+def evaluate(folder: Path, episodes: int | None, video: Path | None) -> None:
+    """Evaluate a run's policy, and optionally record it."""
+    run = Run(folder)
+    config = run.config
+    if video is not None:
+        from mbrl.runs.video import prepare_rendering, record
+
+        prepare_rendering(video)
+        record(run, video)
+        print(f"Wrote {video}")
+    from mbrl.runs import evaluation
+    from mbrl.runs.checkpoint import read_policy
+    from mbrl.tasks.task import TaskSource
+
+    policy, task = read_policy(run.path), TaskSource(config.task).make(config.seed)
+    returns = [value for value, _ in evaluation.episodes(policy, task, config, episodes)]
+    print(
+        f"{config.task.id}: return {statistics.fmean(returns):,.1f} "
+        f"± {statistics.pstdev(returns):,.1f} over {len(returns)} episodes"
+    )
+
+
+def diagnose(folder: Path) -> None:
+    """Plot how well a run's model predicts a new real episode."""
+    run = Run(folder)
+    if not run.config.model.enabled:
+        raise InputError(f"{folder} is a run of {run.config.method}, which has no model.")
+    from mbrl.runs.diagnose import diagnose_run
+
+    print(diagnose_run(run))
+
+
+def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run: bool) -> int:
+    """Run a study file's runs, skipping finished ones and resuming the rest."""
+    from mbrl.runs import sweep as sweeps
+    from mbrl.runs.study import read_study
+
+    study = read_study(file, out)
+    if dry_run:
+        sweeps.check_tasks(study.jobs)
+        for job in study.jobs:
+            status = job.run.status if job.run.info_file.exists() else "new"
+            print(f"{job.label}: {job.config.steps:,} steps, {status}, {job.run.path}")
+        print(f"{len(study.jobs):,} runs")
+        return 0
+    failures = sweeps.sweep(study, launcher, jobs)
+    for label, reason in failures.items():
+        print(f"Failed: {label}. {reason}")
+    total = len(study.jobs)
+    print(f"{total - len(failures):,} of {total:,} runs are complete, in {study.folder}")
+    return 1 if failures else 0
+
+
+def report(paths: list[str], out: Path, threshold: float | None, baseline: str | None) -> None:
+    """Summarise runs as a page, figures and tables."""
+    from mbrl.analysis.report import write_report
+
+    summary = write_report(paths, out, threshold, baseline)
+    _print_table(list(summary.columns), summary.itertuples(index=False))
+    print(f"Wrote {out / 'report.html'}")
+
+
+def push(folders: list[Path], project: str | None, entity: str | None) -> None:
+    """Send finished or interrupted runs to Weights & Biases."""
+    from mbrl.runs import wandb_mirror
+
+    found = {folder: find_runs(folder) for folder in folders}
+    if empty := [folder for folder, runs in found.items() if not runs]:
+        raise InputError(f"{empty[0]} holds no run.")
+    for run in (run for runs in found.values() for run in runs):
+        print(f"{run.path}: {wandb_mirror.push(run, project, entity)}")
+
+
+def methods() -> None:
+    """List the methods."""
+    _print_table(["method", "what it is"], ((name, m.summary) for name, m in METHODS.items()))
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(name, overflow="fold") for name in header), box=None)
+    for row in rows:
+        table.add_row(*map(str, row))
+    width = None if Console().is_terminal else 1000
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)

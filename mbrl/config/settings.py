@@ -1,0 +1,308 @@
+"""Every setting, with its default, its range and the line that `--help` shows for it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from mbrl.config.values import (
+    Count,
+    Fraction,
+    Layers,
+    Levels,
+    Positive,
+    Ramp,
+    SignedRamp,
+    Size,
+    Weight,
+)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class TaskSettings(Section):
+    id: str = ""
+    """Gymnasium id, or module:Id"""
+    args: dict[str, Any] = {}
+    """constructor arguments, one key each: task.args.NAME"""
+    reward: str = ""
+    """module:function of (state, action, next state), used in place of the learned reward"""
+    termination: str = ""
+    """module:function likewise, or "learned"; by default a built-in rule where one holds"""
+    time_feature: bool = False
+    """append 0.001 times the episode's step to the observation"""
+
+
+class RealSettings(Section):
+    steps: Size = 2000
+    """real steps per round"""
+    warmup: Count = 0
+    """real steps of the first round, where that is more"""
+    random_warmup: bool = False
+    """act uniformly at random in the first round"""
+    capacity: Size = 1_000_000
+    """rows in the real buffer"""
+    recent: Size = 3000
+    """this many of the newest rows are drawn more often"""
+    learn: bool = True
+    """update the learner on real data"""
+    explore: Fraction = 0.0
+    """probability of acting along the value gradient (model-based action exploration)"""
+
+
+class AgentSettings(Section):
+    hidden: Layers = (64, 64)
+    """hidden layers of the policy and the critic"""
+    activation: Literal["hardswish", "relu", "silu", "tanh"] = "tanh"
+    """their activation"""
+    squash: Literal["clip", "tanh"] = "clip"
+    """how a sampled action is brought within the task's bounds"""
+    initial_std: Positive = 1.0
+    """the Gaussian policy's first standard deviation"""
+    state_std: bool = False
+    """let the standard deviation depend on the state"""
+    scaler_rate: Fraction = 1.0
+    """how far the agent's scalers move to the true statistics each round"""
+    critic_norm: bool = False
+    """layer normalisation in the critic"""
+    critic_dropout: Annotated[Fraction, Field(lt=1)] = 0.0
+    """dropout in the critic; above 0 its uncertainty is logged"""
+
+
+class ModelSettings(Section):
+    enabled: bool = False
+    """learn a dynamics ensemble and train on cyber data"""
+    members: Size = 5
+    """networks in the ensemble"""
+    elites: Size = 5
+    """how many of the best generate rollouts"""
+    hidden: Layers = (128, 128, 128)
+    """hidden layers of each member"""
+    activation: Literal["hardswish", "relu", "silu", "tanh"] = "hardswish"
+    """their activation"""
+    probabilistic: bool = True
+    """predict a Gaussian; otherwise a point, by squared error"""
+    target: Literal["change", "next"] = "change"
+    """predict the state's change, or the next state"""
+    updates: Size = 200
+    """gradient steps per round"""
+    first_updates: Size = 1000
+    """gradient steps in the first round"""
+    batch: Size = 256
+    """rows per member and step"""
+    recent_share: Fraction = 0.25
+    """share of each batch from the newest rows"""
+    learning_rate: Positive = 1e-3
+    """falls to a tenth within each round"""
+    weight_decay: Weight = 0.02
+    """AdamW's decay"""
+    holdout_every: Annotated[Size, Field(ge=2)] = 20
+    """one row in this many is held out for validation"""
+
+
+class CyberSettings(Section):
+    batch: Size = 5000
+    """most cyber steps per update of the learner"""
+    horizon: Ramp = (20,)
+    """steps per rollout"""
+    capacity: Size = 5000
+    """rows in the simulation buffer"""
+    recent_share: Fraction = 0.5
+    """share of stored start states from the newest real rows"""
+    max_disagreement: Weight = 0.0
+    """end a rollout where the members disagree by more; 0 never does"""
+    learn: bool = True
+    """update the learner on cyber data"""
+
+
+class ValueGradientSettings(Section):
+    updates: Count = 0
+    """updates after each full cyber batch; with 0 the gradient is only tracked"""
+    rollouts: Size = 125
+    """rollouts per update"""
+    horizon: Ramp = (5,)
+    """steps per rollout"""
+    trace_decay: Fraction = 0.95
+    """lambda of the differentiated return"""
+    learning_rate: Ramp = (1e-3,)
+    """of the policy"""
+    critic_learning_rate: Ramp = (1e-3,)
+    """of the critic, which learns from the same rollouts"""
+    target_rate: Fraction = 0.05
+    """how far the target critic follows per update"""
+    target_entropy: SignedRamp = (0.0, -1.0)
+    """per action dimension; the entropy weight is tuned towards it"""
+    temperature: Weight = 0.1
+    """the first entropy weight, relative to the rewards' size; 0 turns the bonus off"""
+    max_grad_norm: Positive = 1.0
+    """bound on the policy's gradient"""
+    invert: bool = False
+    """gradient inversion, for clipped actions"""
+
+
+class LearnerSettings(Section):
+    kind: str = "ppo"
+    """a built-in learner, or module:Class"""
+    args: dict[str, Any] = {}
+    """settings of a learner of your own: learner.args.NAME"""
+    learning_rate: Ramp = (3e-4,)
+    """of the policy"""
+    critic_learning_rate: Ramp = (3e-4,)
+    """of the critic"""
+    epochs: Size = 10
+    """passes over each batch"""
+    minibatch: Size = 64
+    """rows per gradient step"""
+    trace_decay: Fraction = 0.95
+    """lambda of the advantage estimate"""
+    standardize: bool = True
+    """standardise advantages"""
+    entropy: Ramp = (0.0,)
+    """weight of the entropy bonus"""
+    max_kl: Ramp = (0.0,)
+    """KL bound of one update: PPO's guard (0 for none), TRPO's delta, ppo-kl's target"""
+    trusted_rows: Count = 0
+    """a batch with fewer rows gets a step and a KL bound smaller in proportion"""
+    value_weight: Weight = 0.5
+    """weight of the critic's loss where one optimiser serves policy and critic"""
+    max_grad_norm: Positive = 0.5
+    """bound on the gradient"""
+
+
+class PPOSettings(Section):
+    clip: Positive = 0.2
+    """range of the probability ratio"""
+    value_clip: Weight = 0.0
+    """range of the critic's change, in its scaled units; 0 for none"""
+    on_max_kl: Literal["stop", "rollback"] = "stop"
+    """keep or undo the epoch that passes the KL bound"""
+
+
+class TRPOSettings(Section):
+    iterations: Size = 10
+    """conjugate-gradient steps"""
+    damping: Weight = 0.1
+    """added to the Fisher matrix's diagonal"""
+    backtracks: Size = 10
+    """line-search steps, each 0.8 of the last"""
+
+
+class A2CSettings(Section):
+    window: Size = 32
+    """n of the n-step returns; option-critic uses it too"""
+    shared_trunk: bool = False
+    """policy and critic share their hidden layers"""
+
+
+class QPropSettings(Section):
+    variant: Literal["conservative", "aggressive"] = "conservative"
+    """how the control variate is gated"""
+
+
+class OffPolicySettings(Section):
+    updates_per_step: Positive = 1.0
+    """gradient steps per update, as a multiple of real.steps"""
+    minibatch: Size = 256
+    """replayed rows per gradient step"""
+    target_rate: Fraction = 0.005
+    """how far the target networks follow per step"""
+    noise: Ramp = (0.2, 0.1)
+    """action noise of DDPG and TD3"""
+    target_noise: Weight = 0.2
+    """TD3's target smoothing, clipped at 2.5 times this"""
+    policy_delay: Size = 2
+    """TD3's critic steps per policy step"""
+    target_entropy: SignedRamp = (-1.0,)
+    """SAC's, per action dimension"""
+
+
+class OptionSettings(Section):
+    count: Annotated[Size, Field(ge=2)] = 2
+    """sub-policies of hppo and option-critic"""
+    switching: Literal["step", "interval", "confidence"] = "interval"
+    """when hppo's manager decides"""
+    interval: Size = 5
+    """steps between decisions, for "interval" """
+    max_entropy: Fraction = 0.9
+    """for "confidence": decide when the manager's entropy is below this share of its maximum"""
+    rewards: str = ""
+    """module:function of (state, action, next state) giving one reward per sub-policy"""
+    epsilon: Ramp = (0.3, 0.1)
+    """option-critic's probability of a random option"""
+    deliberation_cost: Weight = 0.02
+    """option-critic's cost of ending an option"""
+
+
+class ScheduleSettings(Section):
+    kind: str = "fixed"
+    """fixed, no-cyber, random, dqn, reinforce, multi-head, adaptive, or module:Class"""
+    args: dict[str, Any] = {}
+    """settings of a schedule of your own: schedule.args.NAME"""
+    guided_resets: Ramp = (0.0,)
+    """a0: weight of the critic in choosing real start states"""
+    stored_starts: Ramp = (1.0,)
+    """a1: probability that a rollout starts from a stored state, not an initial one"""
+    real_share: Ramp = (0.0125,)
+    """a2: real steps as a share of real and cyber steps"""
+    guided_resets_levels: Levels = (0.2, 1.0)
+    """the two values of a0 that random, dqn, reinforce and multi-head choose from"""
+    stored_starts_levels: Levels = (0.2, 1.0)
+    """likewise for a1"""
+    real_share_levels: Levels = (0.2, 1.0)
+    """likewise for a2"""
+
+
+class EvalSettings(Section):
+    every: Size = 5000
+    """real steps between evaluations, which wait for the round to end"""
+    episodes: Size = 10
+    """episodes per evaluation"""
+    max_steps: Size = 10_000
+    """cut-off for an episode of a task that has no time limit"""
+
+
+class CheckpointSettings(Section):
+    every: Size = 5000
+    """real steps between checkpoints, which wait for the round to end"""
+
+
+class WandbSettings(Section):
+    mode: Literal["disabled", "offline", "online"] = "disabled"
+    """whether to mirror the log to Weights & Biases"""
+    project: str = "dyna-mbrl"
+    """its project"""
+    entity: str = ""
+    """its team or user, if not your default"""
+
+
+class Config(Section):
+    method: str = "dyna"
+    """a preset of all settings; `mbrl methods` lists them"""
+    steps: Size = 50_000
+    """the exact number of real training steps"""
+    seed: Count = 0
+    """every random generator derives from it"""
+    device: Literal["cpu", "cuda", "auto"] = "cpu"
+    """where the networks and buffers live"""
+    threads: Annotated[Size, Field(le=1024)] = 1
+    """CPU threads"""
+    discount: Annotated[Fraction, Field(lt=1)] = 0.99
+    """gamma"""
+    task: TaskSettings = TaskSettings()
+    real: RealSettings = RealSettings()
+    agent: AgentSettings = AgentSettings()
+    learner: LearnerSettings = LearnerSettings()
+    model: ModelSettings = ModelSettings()
+    cyber: CyberSettings = CyberSettings()
+    vg: ValueGradientSettings = ValueGradientSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    ppo: PPOSettings = PPOSettings()
+    trpo: TRPOSettings = TRPOSettings()
+    a2c: A2CSettings = A2CSettings()
+    qprop: QPropSettings = QPropSettings()
+    offpolicy: OffPolicySettings = OffPolicySettings()
+    options: OptionSettings = OptionSettings()
+    eval: EvalSettings = EvalSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    wandb: WandbSettings = WandbSettings()

@@ -1,0 +1,43 @@
+"""Task presets: sizes, discount and observation options, never rewards or shaping."""
+
+from mbrl.config.methods import Settings
+
+# For every method, so that all methods meet the same task.
+_ALWAYS: dict[str, Settings] = {
+    "Ant-v5": {"task.args.include_cfrc_ext_in_observation": False},
+    "Humanoid-v5": {
+        f"task.args.include_{part}_in_observation": False
+        for part in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
+    },
+    "Swimmer-v5": {"discount": 0.999},
+}
+
+_SMALL: Settings = {"real.steps": 250, "real.warmup": 500, "steps": 15_000, "eval.every": 1000}
+_TINY: Settings = _SMALL | {"model.hidden": [64, 64], "model.first_updates": 500, "steps": 5000}
+_LARGE: Settings = {"model.hidden": [200, 200, 200], "model.updates": 300}
+
+_WITH_MODEL: dict[str, Settings] = {
+    "CartPole-v1": _TINY,
+    "InvertedPendulum-v5": _TINY,
+    "MountainCarContinuous-v0": _TINY,
+    "Pendulum-v1": _TINY,
+    "InvertedDoublePendulum-v5": _SMALL,
+    "Reacher-v5": _SMALL,
+    "Walker2d-v5": _LARGE,
+    "Ant-v5": _LARGE,
+    "Humanoid-v5": _LARGE,
+}
+
+
+def task_settings(task: str, with_model: bool) -> Settings:
+    return _ALWAYS.get(task, {}) | (_WITH_MODEL.get(task, {}) if with_model else {})
+
+
+def preset_arguments(task: str, args: Settings) -> Settings:
+    """Those of a task's arguments that its preset chose."""
+    preset = _ALWAYS.get(task, {})
+    return {
+        name: value
+        for name, value in args.items()
+        if f"task.args.{name}" in preset and preset[f"task.args.{name}"] == value
+    }

@@ -1,0 +1,105 @@
+"""The kinds of value that settings hold, and the ways people type them."""
+
+import importlib
+import inspect
+import re
+import sys
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from mbrl.errors import InputError, describe
+
+_NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)([km]?)", re.IGNORECASE)
+_SUFFIXES = {"": 1, "k": 1000, "m": 1_000_000}
+
+
+def parse_number(value: Any) -> Any:
+    """Reads `50_000`, `5e4` and `50k`; leaves other values for their type to judge."""
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    if not isinstance(value, str) or not (match := _NUMBER.fullmatch(value.strip())):
+        return value
+    number = Decimal(match[1].replace("_", "")) * _SUFFIXES[match[2].lower()]
+    return int(number) if number == int(number) else float(number)
+
+
+def parse_literal(text: str) -> Any:
+    """A flag's value where no type is known: a TOML value, or else the text itself."""
+    try:
+        spelled = re.sub(r"\b(True|False)\b", lambda word: word[0].lower(), text)
+        value = tomllib.loads(f"value = {spelled}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+    return value if isinstance(value, bool | int | float | list | dict) else text
+
+
+def _parse_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item for item in re.split(r"[,\s]+", value.strip("[]() ")) if item]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _check_ramp(ramp: tuple[float, ...]) -> tuple[float, ...]:
+    if len(ramp) == 3 and not 0 < ramp[2] <= 1:
+        raise ValueError("a ramp's third value is the share of the run that it takes, in (0, 1]")
+    return ramp
+
+
+def _check_ends(ramp: tuple[float, ...]) -> tuple[float, ...]:
+    if min(ramp[:2]) < 0:
+        raise ValueError("must not be negative")
+    return ramp
+
+
+_number, _list = BeforeValidator(parse_number), BeforeValidator(_parse_list)
+
+Count = Annotated[int, Field(ge=0, le=10**12), _number]
+Size = Annotated[int, Field(ge=1, le=10**12), _number]
+Number = Annotated[float, Field(allow_inf_nan=False), _number]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _number]
+Fraction = Annotated[float, Field(ge=0, le=1), _number]
+Layers = Annotated[tuple[Size, ...], Field(min_length=1, max_length=32), _list]
+Levels = Annotated[tuple[Fraction, Fraction], _list]
+SignedRamp = Annotated[
+    tuple[Number, ...], Field(min_length=1, max_length=3), _list, AfterValidator(_check_ramp)
+]
+Ramp = Annotated[SignedRamp, AfterValidator(_check_ends)]
+
+
+def annealed(ramp: tuple[float, ...], progress: float) -> float:
+    """The value of `constant`, `[start, end]` or `[start, end, until]` at a share of the run."""
+    if len(ramp) == 1:
+        return ramp[0]
+    until = ramp[2] if len(ramp) == 3 else 1.0
+    return ramp[0] + (ramp[1] - ramp[0]) * min(1.0, progress / until)
+
+
+def import_module(name: str) -> Any:
+    """Imports a user's module, looking in the working directory too."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise InputError(f"Could not import {name!r}: {describe(error)}") from error
+
+
+def import_object(reference: str) -> Any:
+    """The object that `module:name` stands for."""
+    module, _, name = reference.partition(":")
+    found = import_module(module)
+    if not hasattr(found, name):
+        raise InputError(f"Module {module!r} has no {name!r}; write a reference as module:name.")
+    return getattr(found, name)
+
+
+def import_subclass(reference: str, base: type) -> Any:
+    found = import_object(reference)
+    if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
+        raise InputError(f"{reference} is not a complete subclass of {base.__name__}.")
+    return found

@@ -1,0 +1,32 @@
+"""What a schedule asks of a round, and what it is told afterwards."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One agent's part in one round."""
+
+    guided_resets: float = 0.0  # a0
+    stored_starts: float = 1.0  # a1
+    real_share: float = 1.0  # a2; at 1 there is no cyber training
+    horizon: int | None = None  # None follows cyber.horizon
+    max_disagreement: float = math.inf  # cyber training stops when a batch passes it
+    act_as: int | None = None  # collect with that head's policy
+    copy_from: int | None = None  # first take over that head's agent
+
+    def __post_init__(self) -> None:
+        if not 0 < self.real_share <= 1:
+            raise ValueError(f"A plan's real_share must be in (0, 1], not {self.real_share}.")
+
+    def cyber_steps(self, real_steps: int) -> int:
+        return round(real_steps * (1 - self.real_share) / self.real_share)
+
+
+class Outcome(NamedTuple):
+    progress: float  # the share of the real budget that is now spent
+    reward: float  # the sign of the change in the mean real reward; 0 in the first round
+    mean_rewards: list[float]  # per real step, for each head; NaN for one that took no step
+    metrics: dict[str, float]  # the round's, as logged

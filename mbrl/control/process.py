@@ -1,0 +1,81 @@
+"""Dyna training as a Gymnasium environment (Dong et al., 2021)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from mbrl.agents.trained import TrainedPolicy
+from mbrl.config import resolve
+from mbrl.control.controller import Controller
+from mbrl.control.plan import Plan
+from mbrl.control.schedules.base import corners
+from mbrl.errors import InputError
+from mbrl.tasks.registry import proper_id
+from mbrl.tasks.spaces import Array
+
+
+class TrainingProcessEnv(gym.Env[Array, Any]):
+    """One step is one round, and an episode is one run from scratch.
+
+    The action is one of the eight corners or, with `continuous`, (a0, a1, a2) itself. The
+    observation is the share of the budget used and, with `observe_more`, the model's error and
+    the last reward. The reward is the sign of the change in the round's mean real reward.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        method: str = "dyna",
+        settings: Mapping[str, Any] | None = None,
+        *,
+        continuous: bool = False,
+        observe_more: bool = False,
+    ) -> None:
+        self.config = resolve({**(settings or {}), "task.id": proper_id(task), "method": method})
+        if not self.config.model.enabled:
+            raise InputError(f"{method} has no model to plan for: use a dyna method.")
+        self.observe_more = observe_more
+        low = np.array([0, 0, -1] if observe_more else [0], np.float32)
+        self.observation_space = gym.spaces.Box(low, np.ones_like(low))
+        least = np.array([0, 0, min(self.config.schedule.real_share_levels)], np.float32)
+        box = gym.spaces.Box(least, np.ones_like(least))
+        self.action_space = box if continuous else gym.spaces.Discrete(8)
+        self.controller: Controller | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.close()
+        run_seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        self.controller = Controller(self.config.model_copy(update={"seed": run_seed}))
+        return self._observation(0, 1, 0), {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if self.controller is None or self.controller.progress >= 1:
+            raise gym.error.ResetNeeded("Call reset first: no run is in progress.")
+        if isinstance(self.action_space, gym.spaces.Box):
+            plan = Plan(*np.clip(action, self.action_space.low, self.action_space.high).tolist())
+        else:
+            plan = corners(self.config)[int(action)]
+        outcome = self.controller.round([plan])
+        error = min(1, outcome.metrics.get("model/fresh_error", 1))
+        info = {name: value for name, value in outcome.metrics.items() if np.isfinite(value)}
+        info["real_steps"] = self.controller.real_steps
+        observation = self._observation(outcome.progress, error, outcome.reward)
+        return observation, outcome.reward, outcome.progress >= 1, False, info
+
+    def policy(self) -> TrainedPolicy:
+        """The policy that the present run has learned so far."""
+        if self.controller is None:
+            raise gym.error.ResetNeeded("Call reset first: no run is in progress.")
+        return TrainedPolicy(self.controller.heads[0].agent.policy)
+
+    def close(self) -> None:
+        if self.controller is not None:
+            self.controller.close()
+
+    def _observation(self, *values: float) -> Array:
+        return np.array(values if self.observe_more else values[:1], np.float32)

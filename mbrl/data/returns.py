@@ -1,0 +1,51 @@
+"""Return and advantage estimators. Time is the first dimension."""
+
+import torch
+from torch import Tensor
+
+from mbrl.data.batch import Batch
+
+
+def discounted_sum(term: Tensor, decay: Tensor) -> Tensor:
+    """Solves x[t] = term[t] + decay[t]·x[t + 1], doubling the span in each of log(time) steps."""
+    span = 1
+    while span < len(term):
+        term = torch.cat([torch.addcmul(term[:-span], decay[:-span], term[span:]), term[-span:]])
+        decay = torch.cat([decay[:-span] * decay[span:], decay[-span:]])
+        span *= 2
+    return term
+
+
+def td_errors(batch: Batch, value: Tensor, next_value: Tensor, discount: float | Tensor) -> Tensor:
+    """A time limit or a horizon still bootstraps; only termination does not."""
+    return batch.reward + discount * next_value * ~batch.terminated - value
+
+
+def advantages(
+    batch: Batch, value: Tensor, next_value: Tensor, discount: float | Tensor, trace_decay: float
+) -> Tensor:
+    """Generalised advantage estimates, cut at the end of every trajectory."""
+    decay = discount * trace_decay * ~batch.ended
+    return discounted_sum(td_errors(batch, value, next_value, discount), decay)
+
+
+def lambda_returns(
+    reward: Tensor, next_value: Tensor, terminated: Tensor, discount: float, trace_decay: float
+) -> Tensor:
+    """G[t] = r[t] + γ((1 − λ)V[t + 1] + λG[t + 1]) for rollouts of one length, [time, rollouts]."""
+    carried = discount * ~terminated
+    trace = carried * trace_decay
+    trace[-1] = 0  # the last step bootstraps in full
+    return discounted_sum(torch.addcmul(reward, carried - trace, next_value), trace)
+
+
+def standardized(values: Tensor, counted: Tensor) -> Tensor:
+    """Mean 0 and deviation 1 over the counted rows, and 0 elsewhere. A lone row keeps its sign."""
+    count = counted.sum()
+    centred = (values - (values * counted).sum() / count.clamp(min=1) * (count > 1)) * counted
+    variance = centred.square().sum() / (count - 1).clamp(min=1)
+    return centred / (variance.sqrt() + 1e-8)
+
+
+def explained_variance(prediction: Tensor, target: Tensor) -> Tensor:
+    return 1 - (target - prediction).var(correction=0) / target.var(correction=0)

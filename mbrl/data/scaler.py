@@ -1,0 +1,54 @@
+"""Running standardisation."""
+
+import torch
+from torch import Tensor, nn
+
+MAX_SCALED = 20.0  # keeps an input finite and tame when a dimension that was constant moves
+
+
+class Scaler(nn.Module):
+    """Maps each dimension to mean 0 and deviation 1, by the statistics of all rows so far.
+
+    With `rate` below 1 the mapping moves only that part of the way per update (all the way on the
+    first), so that a network behind it is not jolted. The last `unscaled` dimensions pass through.
+    """
+
+    def __init__(self, size: int, rate: float = 1.0, unscaled: int = 0) -> None:
+        super().__init__()
+        self.rate, self.scaled = rate, size - unscaled
+        self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.true_mean = nn.Buffer(torch.zeros(size, dtype=torch.float64))
+        self.true_variance = nn.Buffer(torch.zeros(size, dtype=torch.float64))
+        self.mean = nn.Buffer(torch.zeros(size))
+        self.std = nn.Buffer(torch.ones(size))
+
+    @torch.no_grad()
+    def update(self, rows: Tensor) -> None:
+        """Takes in [rows, size], by Chan's parallel formula."""
+        variance, mean = torch.var_mean(rows.double(), dim=0, correction=0)
+        rate = torch.where(self.count > 0, self.rate, 1.0)
+        self.count += len(rows)
+        share, shift = len(rows) / self.count, mean - self.true_mean
+        self.true_mean += share * shift
+        self.true_variance += share * (variance - self.true_variance + (1 - share) * shift**2)
+
+        # The floor follows the values' size: below it, float32 holds only rounding noise.
+        std = self.true_variance.sqrt().maximum(1e-6 * self.true_mean.abs() + 1e-8)
+        scaled = slice(self.scaled)
+        self.mean[scaled] = self.mean.lerp(self.true_mean.float(), rate)[scaled]
+        self.std[scaled] = self.std.lerp(std.float(), rate)[scaled]
+
+    def scale(self, values: Tensor) -> Tensor:
+        return (values - self.mean) / self.std
+
+    def scale_input(self, values: Tensor) -> Tensor:
+        """Scaled and bounded, for a network to read."""
+        return nn.functional.hardtanh(self.scale(values), -MAX_SCALED, MAX_SCALED)
+
+    def unscale(self, scaled: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, scaled, self.std)
+
+    @property
+    def magnitude(self) -> Tensor:
+        """The root mean square of the values."""
+        return torch.hypot(self.mean, self.std)

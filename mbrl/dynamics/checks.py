@@ -1,0 +1,49 @@
+"""How well the model foresees real data that it has not been fitted to."""
+
+import torch
+from torch import Generator
+
+from mbrl.data import Batch, Metrics
+from mbrl.dynamics.cyber import CyberEnv, Decide, until_first
+
+WINDOW = 10  # steps over which predicted and real returns are compared
+MAX_WINDOWS = 256
+
+
+@torch.no_grad()
+def one_step_errors(env: CyberEnv, real: Batch) -> Metrics:
+    """Squared errors in scaled units: 1 is as bad as predicting the mean."""
+    ensemble, state, action = env.ensemble, real.observation, real.task_action
+    mean = ensemble.predict(state, action).mean.mean(0)
+    scaler = ensemble.output_scaler
+    error = mean - scaler.scale(ensemble.targets(state, real.next_observation, real.reward))
+    if env.reward is not None:
+        error[:, -1] = (
+            env.reward(state, action, real.next_observation) - real.reward
+        ) / scaler.std[-1]
+    return {
+        "fresh_error": error.square().mean(),
+        "fresh_reward_error": error[:, -1].square().mean(),
+        "disagreement": ensemble.disagreement(state, action).mean(),
+    }
+
+
+@torch.no_grad()
+def predicted_and_real_return(
+    env: CyberEnv, decide: Decide, real: Batch, generator: Generator
+) -> Metrics:
+    """The policy's mean return over `WINDOW` steps from the same states, in the model and for real."""
+    device = real.reward.device
+    first = torch.arange(0, real.rows, -(-real.rows // MAX_WINDOWS), device=device)
+    rows = (first[:, None] + torch.arange(WINDOW, device=device)).clamp(max=real.rows - 1)
+    inside = until_first(real.ended[rows])
+    whole = ~(real.truncated[rows] & ~real.terminated[rows] & inside)[:, :-1].any(1)
+    if not whole.any():
+        return {}
+    cyber, _ = env.rollout(decide, real.observation[first[whole]], WINDOW, generator)
+    predicted, actual = (
+        cyber.reward.sum() / whole.sum(),
+        (real.reward[rows] * inside).sum(1)[whole].mean(),
+    )
+    optimism = (predicted - actual) / (WINDOW * env.ensemble.output_scaler.magnitude[-1])
+    return {"predicted_return": predicted, "real_return": actual, "optimism": optimism}

@@ -1,0 +1,138 @@
+"""The dynamics ensemble."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor, nn
+
+from mbrl.config.settings import ModelSettings
+from mbrl.data import Batch, Scaler
+from mbrl.nets import MLP
+
+MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
+
+
+class Prediction(NamedTuple):
+    """A Gaussian over the scaled (state target, reward), for each member: [members, rows, ...]."""
+
+    mean: Tensor
+    log_std: Tensor | None  # None for deterministic members
+    termination_logit: Tensor | None  # None without a learned head
+
+
+class Step(NamedTuple):
+    next_state: Tensor
+    reward: Tensor
+    terminated: Tensor
+
+
+class Ensemble(nn.Module):
+    """Predicts the next state and the reward in the task's units; its scalers are inside.
+
+    The input scaler covers (state, action) and the output scaler (state target, reward), each
+    dimension on its own.
+    """
+
+    def __init__(
+        self,
+        state_size: int,
+        action_size: int,
+        settings: ModelSettings,
+        generator: Generator,
+        learn_termination: bool = False,
+    ) -> None:
+        super().__init__()
+        self.settings, self.learn_termination = settings, learn_termination
+        self.target_size = targets = state_size + 1
+        outputs = targets * (1 + settings.probabilistic) + learn_termination
+        sizes = [state_size + action_size, *settings.hidden, outputs]
+        self.net, self.elite_net = (
+            MLP(sizes, settings.activation, generator, members=count, output_gain=0.1)
+            for count in (settings.members, settings.elites)
+        )
+        self.elite_net.requires_grad_(False)
+        self.input_scaler = Scaler(state_size + action_size)
+        self.output_scaler = Scaler(targets)
+        # The range of (next state, reward) seen so far, and the wider one that steps are kept in.
+        self.seen = nn.Buffer(torch.tensor([[torch.inf], [-torch.inf]]).repeat(1, targets))
+        self.low = nn.Buffer(torch.full((targets,), -torch.inf))
+        self.high = nn.Buffer(torch.full((targets,), torch.inf))
+        self.to(generator.device)
+        self.choose_elites(torch.arange(settings.elites, device=generator.device))
+
+    def observe(self, real: Batch) -> None:
+        """Updates the scalers and the plausible range."""
+        self.input_scaler.update(torch.cat([real.observation, real.task_action], -1))
+        self.output_scaler.update(
+            self.targets(real.observation, real.next_observation, real.reward)
+        )
+        outcome = torch.cat([real.next_observation, real.reward[:, None]], -1)
+        low, high = torch.cat([outcome, self.seen[:1]]), torch.cat([outcome, self.seen[1:]])
+        self.seen.copy_(torch.stack([low.amin(0), high.amax(0)]))
+        margin = (self.seen[1] - self.seen[0]) / 2
+        self.low.copy_(self.seen[0] - margin)
+        self.high.copy_(self.seen[1] + margin)
+
+    def targets(self, state: Tensor, next_state: Tensor, reward: Tensor) -> Tensor:
+        state_target = next_state - state if self.settings.target == "change" else next_state
+        return torch.cat([state_target, reward[..., None]], -1)
+
+    def inputs(self, state: Tensor, action: Tensor) -> Tensor:
+        return self.input_scaler.scale_input(torch.cat([state, action], -1))
+
+    def decode(self, outputs: Tensor) -> Prediction:
+        size = self.target_size
+        spread = size * self.settings.probabilistic
+        mean, raw_std, logit = outputs.split_with_sizes(
+            [size, spread, int(self.learn_termination)], -1
+        )
+        log_std = None
+        if spread:  # a sigmoid bounds it softly
+            log_std = MIN_LOG_STD + (MAX_LOG_STD - MIN_LOG_STD) * (raw_std + 1).sigmoid()
+        return Prediction(mean, log_std, logit[..., 0] if self.learn_termination else None)
+
+    @torch.no_grad()
+    def choose_elites(self, members: Tensor) -> None:
+        """Copies these members' weights, which then generate all rollouts."""
+        for elite, trained in zip(self.elite_net.parameters(), self.net.parameters(), strict=True):
+            elite.copy_(trained[members])
+
+    def predict(self, state: Tensor, action: Tensor) -> Prediction:
+        """Every elite's prediction for every row."""
+        inputs = self.inputs(state, action)
+        return self.decode(self.elite_net.forward(inputs.expand(self.settings.elites, -1, -1)))
+
+    def disagreement(self, state: Tensor, action: Tensor) -> Tensor:
+        """The deviation between the elites' means, in scaled units, [rows]."""
+        mean = self.predict(state, action).mean
+        return (mean - mean.mean(0)).square().mean((0, 2)).sqrt()
+
+    def step(
+        self, state: Tensor, action: Tensor, generator: Generator, elite: int | None = None
+    ) -> Step:
+        """A differentiable sample, [rows, ...], from a random elite per row or from the given one."""
+        mean, log_std, logit = self.decode(
+            self._route(self.inputs(state, action), generator, elite)
+        )
+        if log_std is not None:
+            noise = torch.randn(mean.shape, generator=generator, device=mean.device)
+            mean = torch.addcmul(mean, log_std.exp(), noise)
+        outcome = self.output_scaler.unscale(mean)
+        if self.settings.target == "change":
+            outcome = outcome + nn.functional.pad(state, (0, 1))
+        outcome = outcome.clamp(self.low, self.high)
+        next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)
+        reward = reward.squeeze(-1)
+        terminated = torch.zeros_like(reward, dtype=torch.bool) if logit is None else logit > 0
+        return Step(next_state, reward, terminated)
+
+    def _route(self, inputs: Tensor, generator: Generator, elite: int | None) -> Tensor:
+        """Each row goes through one member only: shuffled, the rows fill equal blocks."""
+        if elite is not None:
+            return self.elite_net.forward(inputs, member=elite)
+        rows, elites = len(inputs), self.settings.elites
+        places = -(-rows // elites) * elites
+        place = torch.randperm(places, generator=generator, device=inputs.device)[:rows]
+        blocks = inputs.new_zeros(places, inputs.shape[1]).index_copy(0, place, inputs)
+        outputs = self.elite_net.forward(blocks.view(elites, places // elites, -1))
+        return outputs.view(places, -1).index_select(0, place)

@@ -1,0 +1,89 @@
+"""Fitting the ensemble to the real buffer."""
+
+import math
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from mbrl.data import Batch, Buffer, Metrics, Stateful
+from mbrl.dynamics.ensemble import Ensemble, Prediction
+from mbrl.nets import Optimizer
+
+VALIDATION_ROWS = 1000
+
+
+class Fitter(Stateful):
+    """Takes a fixed number of steps per round, so the cost does not grow with the buffer.
+
+    Every `holdout_every`-th slot of the buffer is held out. A row never changes its slot, so
+    a validation row is never trained on.
+    """
+
+    def __init__(self, ensemble: Ensemble, recent_rows: int, generator: Generator) -> None:
+        self.ensemble, self.recent_rows, self.generator = ensemble, recent_rows, generator
+        self.settings = ensemble.settings
+        self.optimizer = Optimizer(ensemble.net.parameters(), math.inf, self.settings.weight_decay)
+        self.fitted = False
+
+    def fit(self, buffer: Buffer) -> Metrics:
+        settings, data = self.settings, buffer.data
+        updates = settings.updates if self.fitted else settings.first_updates
+        total = torch.zeros((), device=buffer.device)
+        for update in range(updates):
+            loss = self._loss(*self._predict(data, self.training_slots(buffer)))
+            self.optimizer.step(loss, settings.learning_rate * (1 - 0.9 * update / updates))
+            total += loss.detach()
+        self.fitted = True
+        return {"loss": total / updates} | self._validate(buffer)
+
+    def training_slots(self, buffer: Buffer) -> Tensor:
+        """Each member's own draw, [members, batch]. A held-out slot gives way to a neighbour."""
+        settings, period = self.settings, self.settings.holdout_every
+        shape = (settings.members, settings.batch)
+        slots = buffer.mixed_slots(shape, self.generator, self.recent_rows, settings.recent_share)
+        back = torch.randint(1, period, shape, generator=self.generator, device=slots.device)
+        return slots - back * (slots % period == period - 1)
+
+    def validation_slots(self, buffer: Buffer) -> Tensor:
+        period = self.settings.holdout_every
+        stride = period * math.ceil(len(buffer) / period / VALIDATION_ROWS)
+        return torch.arange(period - 1, max(len(buffer), period - 1), stride, device=buffer.device)
+
+    def _predict(self, data: Batch, slots: Tensor) -> tuple[Prediction, Tensor, Tensor]:
+        """The members' predictions for [members, rows] slots, and the truth."""
+        ensemble, flat = self.ensemble, slots.flatten()
+        needed = (data.observation, data.task_action, data.next_observation, data.reward)
+        state, action, next_state, reward, terminated = (
+            column.index_select(0, flat).unflatten(0, slots.shape)
+            for column in (*needed, data.terminated)
+        )
+        prediction = ensemble.decode(ensemble.net.forward(ensemble.inputs(state, action)))
+        target = ensemble.output_scaler.scale(ensemble.targets(state, next_state, reward))
+        return prediction, target, terminated
+
+    @staticmethod
+    def _loss(prediction: Prediction, target: Tensor, terminated: Tensor) -> Tensor:
+        mean, log_std, logit = prediction
+        error = mean - target
+        if log_std is None:
+            loss = (error * error).mean()
+        else:  # β-NLL with β = 0.5: the weight keeps hard rows from being written off as noise
+            std = log_std.exp()
+            score = error / std
+            loss = (torch.addcmul(log_std, score, score, value=0.5) * std.detach()).mean()
+        if logit is not None:
+            loss = loss + 0.25 * binary_cross_entropy_with_logits(logit, terminated.float())
+        return loss
+
+    @torch.no_grad()
+    def _validate(self, buffer: Buffer) -> Metrics:
+        slots, settings = self.validation_slots(buffer), self.settings
+        if len(slots) == 0:
+            self.ensemble.choose_elites(torch.arange(settings.elites, device=buffer.device))
+            return {}
+        prediction, target, _ = self._predict(buffer.data, slots.expand(settings.members, -1))
+        errors = (prediction.mean - target).square().mean((1, 2))
+        best = errors.topk(settings.elites, largest=False)
+        self.ensemble.choose_elites(best.indices)
+        return {"holdout_error": best.values.mean()}

@@ -1,0 +1,35 @@
+"""The errors that reach a user as one message."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """What was asked for cannot be done; the command exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """A run that had started could not go on; the command exits with status 1."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run; the command exits with status 128 + `signal`."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = signal
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """An error for a name that does not exist, with the nearest ones that do."""
+    spelled = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(name.lower(), spelled, n=3, cutoff=0.6)
+    if nearest:
+        hint = f"Did you mean {' or '.join(spelled[match] for match in nearest)}?"
+    else:
+        hint = f"Choose from: {', '.join(spelled.values())}."
+    return InputError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"

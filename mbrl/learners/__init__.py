@@ -1,0 +1,47 @@
+"""Update rules, one per file."""
+
+from mbrl.config.values import import_subclass
+from mbrl.learners.a2c import A2C
+from mbrl.learners.base import Learner
+from mbrl.learners.ddpg import DDPG
+from mbrl.learners.hppo import HierarchicalPPO
+from mbrl.learners.option_critic import OptionCritic
+from mbrl.learners.ppo import PPO
+from mbrl.learners.ppo_kl import AdaptiveKLPPO
+from mbrl.learners.qprop import QProp
+from mbrl.learners.sac import SAC
+from mbrl.learners.td3 import TD3
+from mbrl.learners.trpo import TRPO
+from mbrl.learners.value_gradient import ValueGradient
+
+__all__ = [
+    "A2C",
+    "DDPG",
+    "PPO",
+    "SAC",
+    "TD3",
+    "TRPO",
+    "AdaptiveKLPPO",
+    "HierarchicalPPO",
+    "Learner",
+    "OptionCritic",
+    "QProp",
+    "ValueGradient",
+]
+
+_BUILT_IN: dict[str, type[Learner]] = {
+    "ppo": PPO,
+    "trpo": TRPO,
+    "ppo-kl": AdaptiveKLPPO,
+    "a2c": A2C,
+    "qprop": QProp,
+    "ddpg": DDPG,
+    "td3": TD3,
+    "sac": SAC,
+    "hppo": HierarchicalPPO,
+    "option-critic": OptionCritic,
+}
+
+
+def find_learner(kind: str) -> type[Learner]:
+    return _BUILT_IN.get(kind) or import_subclass(kind, Learner)

@@ -1,0 +1,41 @@
+"""Advantage actor-critic with n-step returns (Mnih et al., 2016)."""
+
+import torch
+from torch import Generator, Tensor
+
+from mbrl.config import Config, annealed
+from mbrl.data import Batch, Buffer, Metrics
+from mbrl.learners.base import Learner
+from mbrl.tasks import Spaces
+
+
+def windowed(batch: Batch, window: int) -> Batch:
+    """Cut every `window` rows, so that returns bootstrap from the state after the window."""
+    last = torch.arange(batch.rows, device=batch.reward.device) % window == window - 1
+    return batch._replace(truncated=batch.truncated | last)
+
+
+class A2C(Learner):
+    """One gradient step per batch."""
+
+    def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
+        super().__init__(spaces, config, generator)
+        if config.a2c.shared_trunk:
+            self.agent.critic.net.share_trunk(self.agent.policy.net)
+        self.optimizer = self.make_optimizer()
+
+    def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
+        policy_loss, critic_loss = self.losses(batch, annealed(self.settings.entropy, progress))
+        rate = self.trust(batch.rows) * annealed(self.settings.learning_rate, progress)
+        self.optimizer.step(policy_loss + self.settings.value_weight * critic_loss, rate)
+        return {"policy_loss": policy_loss.detach(), "critic_loss": critic_loss.detach()}
+
+    def losses(self, batch: Batch, entropy_weight: float) -> tuple[Tensor, Tensor]:
+        _, advantage, target = self.estimate(windowed(batch, self.config.a2c.window))
+        distribution = self.agent.policy.distribution(batch.observation)
+        score = distribution.log_prob(batch.action) * self.policy_weights(
+            advantage, batch.on_policy
+        )
+        value = self.agent.value(batch.observation, dropout=self.generator)
+        policy_loss = -(score + entropy_weight * distribution.entropy()).mean()
+        return policy_loss, self.agent.critic.loss(value, target).mean()

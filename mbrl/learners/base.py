@@ -1,0 +1,94 @@
+"""What every learner is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Generator, Tensor, nn
+
+from mbrl.agents import Agent, Policy
+from mbrl.config import Config, annealed
+from mbrl.data import Batch, Buffer, Metrics, Stateful, advantages
+from mbrl.data.returns import standardized
+from mbrl.nets import Optimizer
+from mbrl.tasks import Spaces
+
+
+class Learner(Stateful, ABC):
+    """One rule that improves an agent. It owns no task, and cannot tell real data from cyber."""
+
+    continuous_only: ClassVar[bool] = False
+
+    def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
+        self.config, self.settings = config, config.learner
+        self.generator, self.device = generator, generator.device
+        self.agent = self.make_agent(spaces)
+
+    def make_agent(self, spaces: Spaces) -> Agent:
+        return Agent(Policy(spaces, self.config, self.generator), self.config, self.generator)
+
+    def make_optimizer(self, *parts: nn.Module) -> Optimizer:
+        """For the given parts of the agent, or for all of it."""
+        return Optimizer(self.agent.trainable(*parts), self.settings.max_grad_norm)
+
+    @abstractmethod
+    def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
+        """Learns from a fresh batch, or from its source's buffer, which already holds it.
+
+        `progress` is the share of the real budget that is spent. The run stops if a returned
+        metric whose name ends in "loss" is not finite.
+        """
+
+    def minibatches(self, *columns: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """One shuffled pass, in parts of nearly equal size."""
+        rows = len(columns[0])
+        order = torch.randperm(rows, generator=self.generator, device=self.device)
+        parts = max(1, round(rows / self.settings.minibatch))
+        shuffled = (column.index_select(0, order).tensor_split(parts) for column in columns)
+        return zip(*shuffled, strict=True)
+
+    def trust(self, rows: int) -> float:
+        """A batch's weight, from 0 to 1: few rows give a noisy gradient, and so a small step."""
+        return min(1.0, rows / max(1, self.settings.trusted_rows))
+
+    @torch.no_grad()
+    def estimate(self, batch: Batch) -> "Estimate":
+        """Generalised advantages under the agent's critic."""
+        value = self.agent.value(batch.observation)
+        next_value = self.agent.value(batch.next_observation)
+        advantage = advantages(
+            batch, value, next_value, self.config.discount, self.settings.trace_decay
+        )
+        return Estimate(value, advantage, value + advantage)
+
+    def fit_critic(
+        self, optimizer: Optimizer, batch: Batch, target: Tensor, progress: float
+    ) -> Tensor:
+        """Regresses the critic on the targets for the set epochs, and returns the mean loss."""
+        agent, losses = self.agent, []
+        rate = self.trust(batch.rows) * annealed(self.settings.critic_learning_rate, progress)
+        for _ in range(self.settings.epochs):
+            for observation, wanted in self.minibatches(batch.observation, target):
+                value = agent.value(observation, dropout=self.generator)
+                loss = agent.critic.loss(value, wanted).mean()
+                optimizer.step(loss, rate)
+                losses.append(loss.detach())
+        return torch.stack(losses).mean()
+
+    def policy_weights(self, advantage: Tensor, on_policy: Tensor) -> Tensor:
+        """Advantages as a policy gradient uses them: 0 where an action is no sample of a policy."""
+        if not self.settings.standardize:
+            return advantage / self.agent.critic.scale * on_policy
+        return standardized(advantage, on_policy)
+
+
+class Estimate(NamedTuple):
+    value: Tensor
+    advantage: Tensor
+    target: Tensor  # for the critic
+
+
+def probability_ratio(log_prob: Tensor, behaviour_log_prob: Tensor) -> Tensor:
+    """Capped far above any useful value, so that another policy's rows cannot overflow it."""
+    return (log_prob - behaviour_log_prob).clamp(max=5).exp()

@@ -1,0 +1,91 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+import copy
+
+import torch
+from torch import Generator, Tensor
+
+from mbrl.agents.distributions import frozen, mean_kl
+from mbrl.config import Config, annealed
+from mbrl.data import Batch, Buffer, Metrics
+from mbrl.data.batch import averaged
+from mbrl.data.returns import explained_variance
+from mbrl.learners.base import Learner, probability_ratio
+from mbrl.tasks import Spaces
+
+Losses = tuple[Tensor, Tensor, Tensor]  # policy, critic, and the probability ratios
+
+
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """min(ρA, clip(ρ, 1 − ε, 1 + ε)A)."""
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+class PPO(Learner):
+    def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
+        super().__init__(spaces, config, generator)
+        self.policy_optimizer = self.make_optimizer(self.agent.policy)
+        self.critic_optimizer = self.make_optimizer(self.agent.critic)
+
+    def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
+        policy, trust = self.agent.policy, self.trust(batch.rows)
+        max_kl = trust * annealed(self.settings.max_kl, progress)
+        may_roll_back = max_kl > 0 and self.config.ppo.on_max_kl == "rollback"
+        columns, metrics = self.prepare(batch)
+        probe = batch.spread()
+        with torch.no_grad():
+            before = frozen(policy.distribution(probe.observation, probe.memory))
+
+        def moved() -> Tensor:
+            with torch.no_grad():
+                return mean_kl(before, policy.distribution(probe.observation, probe.memory))
+
+        epochs = []
+        for _ in range(self.settings.epochs):
+            saved = copy.deepcopy(self.state_dict()) if may_roll_back else None
+            epochs.append(self.epoch(columns, trust, progress))
+            if max_kl and moved() > max_kl:
+                if saved is not None:
+                    self.load_state_dict(saved)
+                break
+        return metrics | averaged(epochs) | {"kl": moved(), "epochs": len(epochs)}
+
+    def prepare(self, batch: Batch) -> tuple[tuple[Tensor, ...], Metrics]:
+        """The columns that `losses` takes."""
+        value, advantage, target = self.estimate(batch)
+        weight = self.policy_weights(advantage, batch.on_policy)
+        columns = (batch.observation, batch.action, batch.log_prob, weight, value, target)
+        return columns, {"explained_variance": explained_variance(value, target)}
+
+    def epoch(self, columns: tuple[Tensor, ...], trust: float, progress: float) -> Metrics:
+        policy_rate = trust * annealed(self.settings.learning_rate, progress)
+        critic_rate = trust * annealed(self.settings.critic_learning_rate, progress)
+        entropy_weight = annealed(self.settings.entropy, progress)
+        seen = []
+        for rows in self.minibatches(*columns):
+            policy_loss, critic_loss, ratio = self.losses(rows, entropy_weight)
+            self.policy_optimizer.step(policy_loss, policy_rate)
+            self.critic_optimizer.step(critic_loss, critic_rate)
+            seen.append((policy_loss.detach(), critic_loss.detach(), ratio.detach()))
+        policy_losses, critic_losses, ratios = zip(*seen, strict=True)
+        return {
+            "policy_loss": torch.stack(policy_losses).mean(),
+            "critic_loss": torch.stack(critic_losses).mean(),
+            "clip_fraction": ((torch.cat(ratios) - 1).abs() > self.config.ppo.clip).float().mean(),
+        }
+
+    def losses(self, rows: tuple[Tensor, ...], entropy_weight: float) -> Losses:
+        observation, action, log_prob, advantage, old_value, target = rows
+        distribution = self.agent.policy.distribution(observation)
+        ratio = probability_ratio(distribution.log_prob(action), log_prob)
+        objective = clipped_surrogate(ratio, advantage, self.config.ppo.clip)
+        if entropy_weight:
+            objective = objective + entropy_weight * distribution.entropy()
+
+        critic, value = self.agent.critic, self.agent.value(observation, dropout=self.generator)
+        critic_loss = critic.loss(value, target)
+        if self.config.ppo.value_clip:
+            reach = self.config.ppo.value_clip * critic.scale
+            clipped = value.clamp(old_value - reach, old_value + reach)
+            critic_loss = critic_loss.maximum(critic.loss(clipped, target))
+        return -objective.mean(), critic_loss.mean(), ratio

@@ -1,0 +1,48 @@
+"""Measuring the value gradient without applying it."""
+
+import torch
+from torch import Generator, Tensor
+
+from mbrl.config import annealed
+from mbrl.data import Metrics
+from mbrl.learners.value_gradient import ValueGradient
+from mbrl.nets.optimizer import gradients
+
+
+def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generator) -> Metrics:
+    """The gradient's size and parts, and how far other estimates of it point the same way."""
+    agent, horizon = vg.agent, round(annealed(vg.settings.horizon, progress))
+    weights = agent.trainable(agent.policy)
+    rollout = vg.unroll(starts, horizon, generator)
+    returns, step_weights = vg.returns(rollout), vg.step_weights(rollout)
+    whole = gradients(returns[0].mean(), weights, keep_graph=True)
+    reward_part = gradients((rollout.reward * step_weights).sum(0).mean(), weights)
+
+    # The likelihood-ratio estimate of the same gradient, from the same rollouts.
+    state, memory = rollout.state.flatten(0, 1), rollout.memory.flatten(0, 1)
+    advantage = (returns.flatten() - agent.value(state)).detach()
+    log_prob = agent.policy.distribution(state, memory).log_prob(
+        rollout.action.detach().flatten(0, 1)
+    )
+    likelihood_ratio = gradients((log_prob * advantage * step_weights.flatten()).sum(), weights)
+
+    metrics: Metrics = {
+        "grad_norm": whole.norm(),
+        "reward_grad_norm": reward_part.norm(),
+        "value_grad_norm": (whole - reward_part).norm(),
+        "cosine": _unit(whole) @ _unit(likelihood_ratio),
+    }
+    elites = vg.env.ensemble.settings.elites
+    if elites > 1:
+        noise, directions = generator.get_state(), []
+        for elite in range(elites):
+            generator.set_state(noise)  # the same noise for all, so only the members differ
+            value = vg.returns(vg.unroll(starts[::4], horizon, generator, elite))[0].mean()
+            directions.append(_unit(gradients(value, weights)))
+        cosines = torch.stack(directions) @ torch.stack(directions).T
+        metrics["member_agreement"] = (cosines.sum() - cosines.trace()) / (elites * (elites - 1))
+    return metrics
+
+
+def _unit(vector: Tensor) -> Tensor:
+    return vector / (vector.norm() + 1e-30)

@@ -1,0 +1,117 @@
+"""Value gradients: the return of a short cyber rollout, differentiated through the model."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from mbrl.agents import Agent
+from mbrl.agents.distributions import Gaussian
+from mbrl.config import Config, annealed
+from mbrl.data import Metrics, Stateful, lambda_returns
+from mbrl.dynamics import CyberEnv
+from mbrl.nets import Optimizer
+
+TEMPERATURE_RATE = 0.01
+TEMPERATURE_RANGE = (1e-3, 3.0)
+
+
+class Unrolled(NamedTuple):
+    """A rollout that keeps its graph, [time, rollouts, ...]."""
+
+    state: Tensor
+    memory: Tensor
+    distribution: Gaussian
+    action: Tensor
+    reward: Tensor
+    next_value: Tensor
+    terminated: Tensor
+    alive: Tensor  # false after a termination
+
+
+def inverted(gradient: Tensor, action: Tensor) -> Tensor:
+    """Gradient inversion: an ascent direction fades towards the bound ±1, and turns beyond it."""
+    return gradient * torch.where(gradient > 0, 1 - action, action + 1) / 2
+
+
+def _clip_with_inversion(action: Tensor) -> Tensor:
+    raw = action.detach()
+    clipped = action - raw + raw.clamp(-1, 1)  # clipping would hide the gradient
+    clipped.register_hook(lambda descent: -inverted(-descent, raw))  # type: ignore[no-untyped-call]
+    return clipped
+
+
+class ValueGradient(Stateful):
+    """Improves another learner's agent. Only the policy receives the model's gradients."""
+
+    def __init__(self, agent: Agent, env: CyberEnv, config: Config, generator: Generator) -> None:
+        self.agent, self.env, self.config, self.settings = agent, env, config, config.vg
+        self.generator, self.device = generator, generator.device
+        self.policy_optimizer = Optimizer(agent.trainable(agent.policy), config.vg.max_grad_norm)
+        self.critic_optimizer = Optimizer(agent.trainable(agent.critic), config.vg.max_grad_norm)
+        self.temperature = torch.tensor(float(config.vg.temperature), device=self.device)
+
+    def unroll(
+        self, starts: Tensor, horizon: int, generator: Generator, elite: int | None = None
+    ) -> Unrolled:
+        policy, state, memory, steps = self.agent.policy, starts, None, []
+        for _ in range(horizon):
+            memory = policy.remember(state.detach(), memory, generator)
+            gaussian = policy.distribution(state, memory)
+            assert isinstance(gaussian, Gaussian)
+            action = gaussian.sample(generator)
+            bounded = _clip_with_inversion(action) if self.settings.invert else action
+            state, reward, ended = self.env.step(state, policy.to_task(bounded), generator, elite)
+            log_std = gaussian.log_std.expand_as(action)
+            steps.append((memory, gaussian.mean, log_std, action, reward, state, ended))
+
+        memory, mean, log_std, action, reward, next_state, ended = (
+            torch.stack(column) for column in zip(*steps, strict=True)
+        )
+        # The critic sees the whole rollout at once. Its target copy is kept up by our updates only.
+        next_value = self.agent.value(next_state.flatten(0, 1), target=self.settings.updates > 0)
+        state = torch.cat([starts[None], next_state[:-1].detach()])
+        alive = ended.cumsum(0) - ended.long() == 0
+        gaussian, next_value = Gaussian(mean, log_std), next_value.view_as(reward)
+        return Unrolled(state, memory, gaussian, action, reward, next_value, ended, alive)
+
+    def returns(self, rollout: Unrolled) -> Tensor:
+        """λ-returns, [time, rollouts]."""
+        gamma, decay = self.config.discount, self.settings.trace_decay
+        return lambda_returns(rollout.reward, rollout.next_value, rollout.terminated, gamma, decay)
+
+    def step_weights(self, rollout: Unrolled) -> Tensor:
+        """Each step's weight in the first step's λ-return."""
+        time = torch.arange(len(rollout.alive), device=self.device)[:, None]
+        return (self.config.discount * self.settings.trace_decay) ** time * rollout.alive
+
+    def update(self, starts: Tensor, progress: float) -> Metrics:
+        agent, settings = self.agent, self.settings
+        rollout = self.unroll(starts, round(annealed(settings.horizon, progress)), self.generator)
+        returns, weight = self.returns(rollout), self.step_weights(rollout)
+        entropy = (
+            agent.policy.squashed_entropy(rollout.distribution, rollout.action) * weight
+        ).sum()
+        objective = returns[0].sum() / agent.reward_scaler.magnitude + self.temperature * entropy
+        rate = annealed(settings.learning_rate, progress)
+        norm = self.policy_optimizer.step(-objective[0] / len(starts), rate)
+
+        value = agent.value(rollout.state.flatten(0, 1), dropout=self.generator).view_as(returns)
+        critic_loss = (agent.critic.loss(value, returns.detach()) * rollout.alive).mean()
+        self.critic_optimizer.step(critic_loss, annealed(settings.critic_learning_rate, progress))
+        agent.critic.update_target(settings.target_rate)
+
+        entropy = entropy.detach() / (weight.sum() * rollout.action.shape[-1])
+        self._tune_temperature(entropy, progress)
+        return {
+            "skipped": ~norm.isfinite() * 1.0,
+            "entropy": entropy,
+            "temperature": self.temperature,
+            "critic_error": critic_loss.detach(),
+        }
+
+    def _tune_temperature(self, entropy: Tensor, progress: float) -> None:
+        if self.settings.temperature:
+            shortfall = annealed(self.settings.target_entropy, progress) - entropy
+            factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
+            self.temperature = (self.temperature * factor).clamp(*TEMPERATURE_RANGE)

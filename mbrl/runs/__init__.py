@@ -1,0 +1,1 @@
+"""Run folders, checkpoints, W&B, progress, studies and launchers."""

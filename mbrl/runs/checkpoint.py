@@ -1,0 +1,70 @@
+"""checkpoint.pt and policy.pt: tensors and plain data, never pickled code."""
+
+import io
+import logging
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mbrl.agents.trained import TrainedPolicy, import_policy
+from mbrl.errors import InputError
+from mbrl.runs.folder import FORMAT, Run, check_format, write_atomically
+
+log = logging.getLogger("mbrl")
+
+
+def save(path: Path, contents: dict[str, Any], previous: Path | None = None) -> None:
+    data = io.BytesIO()
+    torch.save({"format": FORMAT} | contents, data)
+    write_atomically(path, data.getbuffer(), previous)
+
+
+def load(path: Path) -> dict[str, Any] | None:
+    """None where the file is truncated, corrupt, or holds anything but data."""
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
+            if archive.testzip() is not None:
+                return None
+        contents: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        version = int(contents["format"])
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception:  # damage shows as many kinds of error
+        return None
+    check_format(version, path)
+    return contents
+
+
+def read_checkpoint(run: Run) -> tuple[dict[str, Any], Path] | None:
+    """The newest sound checkpoint and its file, or None if the run has yet to write one."""
+    files = [file for file in (run.checkpoint_file, run.previous_checkpoint_file) if file.exists()]
+    for file in files:
+        if contents := load(file):
+            if file != files[0]:
+                log.warning("%s is damaged; falling back to the previous checkpoint.", files[0])
+            return contents, file
+    if files or len(run.metrics) > 1:
+        raise InputError(
+            f"{run.path} has no sound checkpoint (missing, damaged, or holding code), so it cannot "
+            "go on. Its log is untouched, and `mbrl report` still reads it."
+        )
+    return None
+
+
+def read_policy(path: Path) -> TrainedPolicy:
+    """From policy.pt; for an unfinished run, from its latest checkpoint."""
+    if not path.is_file():
+        run = Run(path)
+        if run.status != "complete" or not run.policy_file.exists():
+            if (found := read_checkpoint(run)) is None:
+                raise InputError(f"{path} has no policy yet.")
+            steps = found[0]["real_steps"]
+            log.warning("Using the policy in the checkpoint of %s, at %d steps.", path, steps)
+            return import_policy(found[0]["policy"])
+        path = run.policy_file
+    contents = load(path)
+    if contents is None or "policy" not in contents:
+        raise InputError(f"{path} is damaged, or is not a policy. It was not loaded.")
+    return import_policy(contents["policy"])

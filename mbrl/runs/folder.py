@@ -1,0 +1,165 @@
+"""A run's folder on disk. Imports no torch."""
+
+import json
+import logging
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mbrl.config import Config
+from mbrl.config.files import flatten, read_toml
+from mbrl.config.resolve import normalize, validate
+from mbrl.errors import InputError
+
+log = logging.getLogger("mbrl")
+FORMAT = 1
+Row = dict[str, float | None]
+
+
+class Run:
+    """Reads a run folder as it is at this moment."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.info_file = self.path / "run.json"
+        self.config_file = self.path / "config.toml"
+        self.log_file = self.path / "metrics.jsonl"
+        self.checkpoint_file = self.path / "checkpoint.pt"
+        self.previous_checkpoint_file = self.path / "checkpoint.previous.pt"
+        self.policy_file = self.path / "policy.pt"
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The contents of run.json."""
+        try:
+            info: dict[str, Any] = json.loads(self.info_file.read_bytes())
+            check_format(info["format"], self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.info_file} cannot be read: {error!r}") from error
+        return info
+
+    @property
+    def status(self) -> str:
+        """running (or killed), interrupted, failed or complete."""
+        return str(self.info["status"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """config.toml by dotted key."""
+        self.info  # noqa: B018  # refuses a folder that is no run, or too new
+        return flatten(read_toml(self.config_file))
+
+    @property
+    def config(self) -> Config:
+        return validate(normalize(self.settings))
+
+    @property
+    def metrics(self) -> list[Row]:
+        """The log's rows. A last line that was torn in the middle of a write is left out."""
+        try:
+            lines = self.log_file.read_bytes().splitlines()
+        except FileNotFoundError:
+            return []
+        rows = []
+        for number, line in enumerate(lines, 1):
+            try:
+                rows.append(json.loads(line))
+            except ValueError:
+                if number < len(lines) and line.strip():
+                    log.warning("Line %d of %s is damaged, and is left out.", number, self.log_file)
+        return rows
+
+    @property
+    def final_return(self) -> float:
+        """The last evaluation, never the best one."""
+        returns = [row["eval/return"] for row in self.metrics if "eval/return" in row]
+        return math.nan if not returns or returns[-1] is None else returns[-1]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether there is nothing left to train, or to write again."""
+        if not self.info_file.exists() or self.status != "complete":
+            return False
+        rows, steps = self.metrics, self.settings["steps"]
+        return self.policy_file.exists() and bool(rows) and rows[-1]["real_steps"] == steps
+
+
+def find_runs(folder: Path) -> list[Run]:
+    """The run folders at or below this one."""
+    found = []
+    for parent, children, files in os.walk(folder, followlinks=True):
+        if "run.json" in files and "config.toml" in files:
+            found.append(Run(parent))
+        real = Path(parent).resolve()
+        children[:] = sorted(  # a link to an enclosing folder would never end
+            name
+            for name in children
+            if name != "wandb" and not real.is_relative_to((real / name).resolve())
+        )
+    return found
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this version of dyna-mbrl reads up to format "
+            f"{FORMAT}. Upgrade dyna-mbrl to open it."
+        )
+
+
+def to_line(row: Mapping[str, float]) -> str:
+    """Strict JSON: a value that is not finite becomes null."""
+    strict = {name: value if math.isfinite(value) else None for name, value in row.items()}
+    return json.dumps(strict, allow_nan=False) + "\n"
+
+
+def write_atomically(path: Path, data: bytes | memoryview, previous: Path | None = None) -> None:
+    """Readers see the old file or the new one. The old one can be kept as `previous`."""
+    temporary = path.with_name(f"{path.name}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if previous is not None and path.exists():
+            path.replace(previous)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def update_info(run: Run, **changes: Any) -> None:
+    info = (run.info if run.info_file.exists() else {"format": FORMAT}) | changes
+    write_atomically(run.info_file, json.dumps(info, indent=2).encode() + b"\n")
+
+
+@contextmanager
+def locked(run: Run) -> Iterator[None]:
+    """Makes the folder, and keeps other processes out. The lock dies with this process."""
+    lock = FileLock(run.path / ".lock", timeout=0)
+    try:
+        run.path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{run.path} is in use by another process.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {run.path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,52 @@
+"""Refusing a run that cannot fit in memory, before anything large is made."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import psutil
+
+from mbrl.config import Config
+from mbrl.errors import InputError
+from mbrl.tasks import Spaces
+
+BUFFER_COPIES = 3  # the buffer, its snapshot, and a checkpoint that is being written
+WEIGHT_COPIES = 12  # with gradients, optimisers' moments and target networks, in the same three
+
+
+def _weights(inputs: int, hidden: Sequence[int]) -> int:
+    return sum(a * b for a, b in pairwise([inputs, *hidden, inputs]))
+
+
+def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, int]:
+    """By the settings that would reduce each part."""
+    model, agent, cyber = config.model, config.agent, config.cyber
+    size = spaces.observation_size + spaces.action_size
+    row = 2 * size + 4
+    batch = min(config.steps, max(config.real.steps, config.real.warmup))
+    batch = max(batch, config.offpolicy.minibatch, cyber.batch * model.enabled)
+    floats = {
+        "real.capacity": min(config.real.capacity, config.steps) * row * BUFFER_COPIES,
+        "agent.hidden": heads * 2 * _weights(size, agent.hidden) * WEIGHT_COPIES,
+        "options.count": config.options.count * spaces.action_size * (agent.hidden[-1] + batch),
+        "real.steps, cyber.batch or offpolicy.minibatch": batch * 3 * (row + sum(agent.hidden)),
+    }
+    if model.enabled:
+        per_row = 3 * (row + sum(model.hidden))
+        floats |= {
+            "cyber.capacity": heads * cyber.capacity * row * BUFFER_COPIES,
+            "model.hidden or model.members": model.members
+            * _weights(size, model.hidden)
+            * WEIGHT_COPIES,
+            "model.batch or model.members": model.members * model.batch * per_row,
+            "vg.rollouts": config.vg.rollouts * int(max(config.vg.horizon)) * per_row,
+        }
+    return {name: 4 * count for name, count in floats.items()}
+
+
+def check_memory(config: Config, spaces: Spaces, heads: int = 1) -> None:
+    parts, installed = estimate_bytes(config, spaces, heads), psutil.virtual_memory().total
+    if sum(parts.values()) > installed:
+        raise InputError(
+            f"This run needs about {sum(parts.values()) / 1e9:,.0f} GB of memory, and the machine "
+            f"has {installed / 1e9:,.0f} GB. Reduce {max(parts, key=parts.__getitem__)}."
+        )

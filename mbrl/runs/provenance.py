@@ -1,0 +1,60 @@
+"""What run.json records about where a run came from."""
+
+import platform
+import subprocess
+import uuid
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+import mbrl
+from mbrl.config import Config, resolve
+from mbrl.config.task_presets import preset_arguments
+from mbrl.runs.setup import differences
+
+
+def describe_run(config: Config, device: torch.device) -> dict[str, Any]:
+    task = config.task
+    preset = resolve({"task.id": task.id, "method": config.method})
+    packages = ("torch", "numpy", "gymnasium", "mujoco")
+    return {
+        "id": uuid.uuid4().hex[:12],
+        "task": task.id,
+        "task_args": task.args,
+        "task_args_from_preset": preset_arguments(task.id, task.args),
+        "method": config.method,
+        "seed": config.seed,
+        "overrides": {key: new for key, (_, new) in differences(preset, config).items()},
+        "versions": {"dyna-mbrl": mbrl.__version__, "python": platform.python_version()}
+        | {name: version(name) for name in packages},
+        "git_commit": _git_commit(),
+        "hardware": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "cpu": cpu_name(),
+            "cores": psutil.cpu_count(),
+            "memory_gb": round(psutil.virtual_memory().total / 1e9),
+            "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+        },
+    }
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor())
+
+
+def _git_commit() -> str | None:
+    """Of the working directory's repository, which holds the experiment."""
+    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+    try:
+        return (
+            subprocess.run(command, capture_output=True, text=True, timeout=5).stdout.strip()
+            or None
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None

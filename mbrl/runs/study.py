@@ -1,0 +1,127 @@
+"""A study file: tasks × methods × seeds × any settings. Imports no torch."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from mbrl.config import Config
+from mbrl.config.files import flatten, read_toml
+from mbrl.config.methods import Settings
+from mbrl.config.resolve import normalize
+from mbrl.config.settings import Section
+from mbrl.config.values import Count, Positive, Size
+from mbrl.errors import InputError, unknown
+from mbrl.runs.folder import Run
+from mbrl.runs.setup import check_folder, configure, default_folder
+
+MAX_RUNS = 10_000
+MAX_LABEL = 100  # characters of a folder's name
+_AXES = {"tasks": "task.id", "methods": "method", "seeds": "seed"}
+
+
+class SlurmSettings(Section):
+    partition: str = ""
+    account: str = ""
+    minutes: Size = 60
+    cpus: Size = 1
+    gpus: Count = 0
+    memory_gb: Positive = 2
+    requeues: Count = 20
+
+
+class Job(NamedTuple):
+    label: str
+    config: Config
+    run: Run
+
+
+class Study(NamedTuple):
+    jobs: list[Job]
+    slurm: SlurmSettings
+    folder: Path
+
+
+class _Case(NamedTuple):
+    name: str
+    fixed: Settings
+    axes: dict[str, list[Any]]
+
+
+def read_study(path: Path, out: Path | None = None) -> Study:
+    """Validates every run's settings, and its folder."""
+    tree, folder = read_toml(path), out or Path("runs") / path.stem
+    try:
+        slurm, tables = _slurm(tree.pop("slurm", {})), tree.pop("cases", [{}])
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise InputError("Write each case under its own [[cases]].")
+        shared = _case(tree)
+        cases = [_merged(shared, _case(table)) for table in tables]
+        count = sum(math.prod(map(len, case.axes.values())) for case in cases)
+        if not 0 < count <= MAX_RUNS:
+            raise InputError(f"The study has {count:,} runs, and must have 1 to {MAX_RUNS:,}.")
+        jobs = [job for case in cases for job in _jobs(case, folder)]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    [(commonest, times)] = Counter(str(job.run.path).lower() for job in jobs).most_common(1)
+    if times > 1:
+        raise InputError(
+            f"{path}: {times} runs would share the folder {commonest}. Remove the repeated value, "
+            "or give each case a name."
+        )
+    for job in jobs:
+        check_folder(job.run, job.config)
+    return Study(jobs, slurm, folder)
+
+
+def _slurm(table: Any) -> SlurmSettings:
+    try:
+        return SlurmSettings.model_validate(table)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            raise unknown("Slurm setting", key, SlurmSettings.model_fields) from None
+        raise InputError(f"Bad value for slurm.{key}: {problem['msg']}.") from None
+
+
+def _case(table: dict[str, Any]) -> _Case:
+    table = {key.lower(): value for key, value in table.items()}
+    name, grid = str(table.pop("name", "")), table.pop("grid", {})
+    if not isinstance(grid, dict):
+        raise InputError("grid must be a table of lists.")
+    axes = {key: table.pop(axis) for axis, key in _AXES.items() if axis in table}
+    if type(seeds := axes.get("seed")) is int:  # a count
+        axes["seed"] = range(seeds)
+    for key, values in flatten(grid).items():
+        axes[next(iter(normalize({key: ""})))] = values
+    for key, values in axes.items():
+        if not isinstance(values, list | range) or not values:
+            raise InputError(f"The values of {key} must be a list with at least one entry.")
+    fixed = normalize(table)
+    if both := fixed.keys() & axes.keys():
+        raise InputError(f"{min(both)} has both one value and a list of them.")
+    return _Case(name, fixed, axes)
+
+
+def _merged(shared: _Case, case: _Case) -> _Case:
+    axes = {key: values for key, values in shared.axes.items() if key not in case.fixed}
+    return _Case(case.name, shared.fixed | case.fixed, axes | case.axes)
+
+
+def _jobs(case: _Case, folder: Path) -> Iterator[Job]:
+    for values in product(*case.axes.values()):
+        point = dict(zip(case.axes, values, strict=True))
+        config = configure(case.fixed | normalize(point))
+        varied = [f"{key}={value}" for key, value in point.items() if key not in _AXES.values()]
+        label = ",".join(filter(None, [config.method, case.name, *varied])).replace(" ", "")
+        name = label
+        if len(label) > MAX_LABEL:
+            name = f"{label[: MAX_LABEL - 9]}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+        run = Run(default_folder(config, folder, name))
+        yield Job(f"{config.task.id} {label} seed {config.seed}", config, run)

@@ -1,0 +1,64 @@
+"""Recording an evaluation episode without a display."""
+
+import ctypes.util
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from mbrl.errors import InputError, describe
+from mbrl.runs.folder import Run
+
+_INSTALL = "install Debian's libosmesa6 (or libegl1 and libgl1-mesa-dri, with MUJOCO_GL=egl)"
+
+
+def prepare_rendering(file: Path) -> None:
+    """Must come before MuJoCo is imported, which is when it reads MUJOCO_GL."""
+    if file.suffix.lower() not in (".mp4", ".gif"):
+        raise InputError(f"The video {file} must end in .mp4 or .gif.")
+    if file.suffix.lower() == ".mp4" and not importlib.util.find_spec("imageio_ffmpeg"):
+        raise InputError("An .mp4 needs imageio-ffmpeg (the `video` extra). A .gif needs nothing.")
+    if sys.platform == "linux" and not (os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")):
+        for backend, library in (("osmesa", "OSMesa"), ("egl", "EGL")):
+            if ctypes.util.find_library(library):
+                os.environ["MUJOCO_GL"] = backend
+                break
+
+
+def record(run: Run, file: Path) -> None:
+    """The first evaluation episode, at no more than 30 frames a second."""
+    import imageio.v2 as imageio
+    from gymnasium.envs.mujoco import MujocoEnv
+
+    from mbrl.runs.checkpoint import read_policy
+    from mbrl.runs.evaluation import episodes
+    from mbrl.tasks.task import TaskSource
+
+    config, policy = run.config, read_policy(run.path)
+    task = TaskSource(config.task).make(config.seed, render_mode="rgb_array")
+    task.reset()
+    is_mujoco = isinstance(task.env.unwrapped, MujocoEnv)
+    has_screen = sys.platform != "linux" or os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")
+    if is_mujoco and not has_screen:
+        raise InputError(f"To record without a display, {_INSTALL}.")
+    try:
+        if task.env.render() is None:
+            raise ValueError("render returned nothing")
+    except Exception as error:
+        advice = f" To record without a display, {_INSTALL}." if is_mujoco else ""
+        raise InputError(f"The task cannot be drawn: {describe(error)}.{advice}") from error
+
+    rate = task.env.metadata.get("render_fps", 30)
+    skip = -(-rate // 30)
+    timing = (
+        {"fps": rate / skip} if file.suffix.lower() == ".mp4" else {"duration": 1000 * skip / rate}
+    )
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with imageio.get_writer(file, **timing) as writer:
+
+        def add_frame() -> None:
+            if (task.episode_steps - 1) % skip == 0:
+                writer.append_data(task.env.render())
+
+        list(episodes(policy, task, config, 1, add_frame))
+    task.env.close()
