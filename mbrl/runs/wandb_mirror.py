@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from mbrl.errors import InputError, RunError, describe
 from mbrl.runs.folder import Run, locked
 
 log = logging.getLogger("mbrl")
-CONNECT_SECONDS, FINISH_SECONDS, STOP_SECONDS = 15, 60, 3
+CONNECT_SECONDS, FINISH_SECONDS = 15, 20
 
 
 class WandbMirror:
@@ -42,11 +43,11 @@ class WandbMirror:
     def connect(self, mode: str) -> None:
         """Starts the W&B run, and sends the rows that it lacks."""
         run, info = self.run, self.run.info
-        with _environment(run):
+        with quiet_environment(run.path / "wandb"):
             import wandb
 
             if mode == "online":
-                _check_server()
+                check_server()
             for fragment in run.path.glob("wandb/offline-run-*"):  # the replay replaces them
                 shutil.rmtree(fragment)
             self.remote = wandb.init(
@@ -122,7 +123,7 @@ def push(run: Run, project: str | None = None, entity: str | None = None) -> str
     return url
 
 
-def _check_server() -> None:
+def check_server() -> None:
     """Fails in seconds where W&B would prompt for a key, or retry for minutes."""
     import requests
     import wandb
@@ -139,11 +140,11 @@ def _check_server() -> None:
 
 
 @contextmanager
-def _environment(run: Run) -> Iterator[None]:
-    """Keeps W&B's own files in the run folder, and its error reporting off."""
-    inside = str(run.path.resolve() / "wandb")
-    wanted = dict.fromkeys(("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_DIR"), inside)
-    wanted["WANDB_ERROR_REPORTING"] = "false"
+def quiet_environment(folder: Path | None = None) -> Iterator[None]:
+    """Turns W&B's error reporting off, and keeps its own files in the folder."""
+    wanted = {"WANDB_ERROR_REPORTING": "false"}
+    if folder is not None:
+        wanted |= dict.fromkeys(("WANDB_CACHE_DIR", "WANDB_DATA_DIR"), str(folder.resolve()))
     added = {name: value for name, value in wanted.items() if name not in os.environ}
     os.environ.update(added)
     try:

@@ -1,0 +1,93 @@
+"""What all figures share: the style, the palette and a grid of panels."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from itertools import cycle, product
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+# Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
+PALETTE = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288", "#888888"),
+)
+Style = dict[str, Any]
+PANEL_INCHES = (3.6, 2.7)
+MAX_LEGEND = 40
+
+
+def style() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(
+        {
+            "text.parse_math": False,  # a $ in a run's name is a dollar
+            "font.size": 9,
+            "axes.titlesize": 9,
+            "axes.titley": 1.0,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "axes.grid": True,
+            "axes.axisbelow": True,
+            "grid.alpha": 0.25,
+            "pdf.fonttype": 42,
+            "savefig.dpi": 130,
+        }
+    )
+
+
+def method_styles(methods: Iterable[str]) -> dict[str, Style]:
+    """One colour per method. Markers tell apart those beyond the palette."""
+    looks = cycle(product(("", "o", "s", "^", "x"), PALETTE))
+    return {
+        method: {"color": colour, "marker": marker, "markersize": 3, "markevery": 0.15}
+        for method, (marker, colour) in zip(methods, looks, strict=False)
+    }
+
+
+def short_number(value: float, position: int | None = None) -> str:
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"
+
+
+def grid(
+    titles: list[str], legend: Mapping[str, Style], columns: int = 3
+) -> tuple[Figure, list[Axes]]:
+    """Titled panels over one legend. Margins are fixed, since a layout engine takes seconds."""
+    columns = min(columns, len(titles))
+    rows, width = math.ceil(len(titles) / columns), max(columns, 1.6) * PANEL_INCHES[0]
+    labels = [textwrap.shorten(label, 120) or label[:120] for label in list(legend)[:MAX_LEGEND]]
+    per_row = max(1, int(width / (0.7 + 0.065 * max(map(len, labels), default=0))))
+    below = 0.55 + 0.2 * math.ceil(len(labels) / per_row)
+    height = rows * PANEL_INCHES[1] + below - 0.3
+    figure = Figure((width, height))
+    margins = {"left": 0.75 / width, "right": 1 - 0.2 / width, "top": 1 - 0.45 / height}
+    figure.subplots_adjust(**margins, bottom=below / height, wspace=0.3, hspace=0.5)
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
+    for panel, title in zip(panels, titles, strict=True):
+        panel.set_title(textwrap.fill(title, 48, max_lines=2))
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(FuncFormatter(short_number))
+    if labels:
+        handles = [Line2D([], [], **look | {"markevery": None}) for look in legend.values()]
+        figure.legend(
+            handles[:MAX_LEGEND], labels, loc="lower center", ncols=per_row, frameon=False
+        )
+    return figure, panels
+
+
+def log_axis(panel: Axes) -> None:
+    panel.set_yscale("log")
+    panel.yaxis.set_major_formatter(FuncFormatter(short_number))
+    low, high = panel.get_ylim()
+    if high < 10 * low:
+        panel.yaxis.set_major_locator(MaxNLocator(4))
+    panel.minorticks_off()

@@ -1,0 +1,120 @@
+"""The report's tables, and their forms as files. A run's name stays text in every one."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mbrl.analysis import measures
+from mbrl.analysis.measures import GROUP
+from mbrl.analysis.resampling import bootstrap, mean
+
+
+def final_returns(curves: pd.DataFrame) -> pd.DataFrame:
+    """Per task and method, at the last step that any of its seeds reached."""
+    rows = []
+    for (task, method), group in curves.groupby(GROUP):
+        steps, last = group["real_steps"].max(), group.iloc[-1]
+        row = {"task": task, "method": method, "real_steps": steps}
+        if group["seed"].isna().all():
+            published = {"return": last["return"], "seeds": last["seeds"], "note": "published mean"}
+            rows.append(row | published)
+            continue
+        seeds = measures.return_at(group, steps)
+        returns = seeds["return"].dropna()
+        value, low, high = bootstrap(mean, [returns]) if len(returns) else (math.nan,) * 3
+        status = seeds["status"].where(seeds["status"] != "complete", "short")
+        odd = seeds["return"].isna() | (seeds["status"] != "complete")
+        notes = [
+            f"{name}: seed {', '.join(map(str, found['seed']))}"
+            for name, found in seeds[odd].groupby(status[odd])
+        ]
+        cpu = group.loc[group["real_steps"] == steps, "cpu_seconds"].mean()
+        row |= {"return": value, "low": low, "high": high, "worst": returns.min()}
+        row |= {"counted": len(returns), "seeds": len(seeds), "cpu_seconds": cpu}
+        rows.append(row | {"note": "; ".join(notes)})
+    columns = ["real_steps", "return", "low", "high", "worst", "counted", "seeds", "cpu_seconds"]
+    return pd.DataFrame(rows).reindex(columns=[*GROUP, *columns, "note"])
+
+
+def efficiency(curves: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.DataFrame:
+    """Medians over seeds, where one that never reached the threshold counts as infinite."""
+    times = measures.time_to_threshold(curves, thresholds)
+    times = times.astype({"real_steps": float, "cpu_seconds": float})
+    times.loc[~times["reached"], ["real_steps", "cpu_seconds"]] = np.inf
+    areas = measures.area_under_curve(curves)
+    times[["budget", "area"]] = areas[["budget", "area"]]
+    return times.groupby(GROUP, as_index=False).agg(
+        threshold=("threshold", "first"),
+        reached=("reached", "sum"),
+        seeds=("seed", "size"),
+        real_steps=("real_steps", "median"),
+        cpu_seconds=("cpu_seconds", "median"),
+        area=("area", "mean"),
+        area_seeds=("area", "count"),
+        area_until=("budget", "first"),
+    )
+
+
+def _format(value: object) -> str:
+    if isinstance(value, str):
+        return re.sub(r"[\x00-\x1f\x7f]", " ", value)
+    number = math.nan if pd.isna(value) else float(value)  # type: ignore[arg-type]
+    if not math.isfinite(number):
+        return "not reached" if number > 0 else "–"
+    return f"{number:,.0f}" if abs(number) >= 100 or number.is_integer() else f"{number:.3g}"
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """All text, with `low` and `high` as one interval."""
+    text = table.astype(object).map(_format)
+    if "low" in text:
+        text["low"] = (text["low"] + " to " + text.pop("high")).where(table["low"].notna(), "–")
+    text = text.rename(columns={"low": "95% interval"})
+    return text.rename(columns=lambda name: name.replace("_", " ").replace("cpu", "CPU"))
+
+
+def to_csv(table: pd.DataFrame, path: Path) -> None:
+    def as_text(value: object) -> object:  # a spreadsheet would run it as a formula
+        is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
+        return f"'{value}" if is_formula else value
+
+    text_columns = table.select_dtypes(exclude=["number", "bool"])
+    table.assign(**text_columns.map(as_text)).to_csv(path, index=False, lineterminator="\n")
+
+
+def to_markdown(text: pd.DataFrame) -> str:
+    def line(cells: list[str]) -> str:
+        escaped = (re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell) for cell in cells)
+        return f"| {' | '.join(escaped)} |\n"
+
+    header = line(list(text.columns)) + "|" + "---|" * len(text.columns) + "\n"
+    return header + "".join(map(line, text.to_numpy().tolist()))
+
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line break, either would be read as its argument
+    "*": "{*}",
+    "–": "--",
+}
+
+
+def to_latex(text: pd.DataFrame) -> str:
+    """For the booktabs package."""
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\\n"
+
+    align = "".join("l" if name in (*GROUP, "note") else "r" for name in text.columns)
+    body = "".join(map(line, text.to_numpy().tolist()))
+    head = f"\\begin{{tabular}}{{{align}}}\n\\toprule\n{line(list(text.columns))}\\midrule\n"
+    return f"{head}{body}\\bottomrule\n\\end{{tabular}}\n"
