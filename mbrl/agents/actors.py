@@ -45,7 +45,7 @@ def make_actor(policy: Policy, random: Random | None) -> Actor:
 def torch_actor(policy: Policy, random: Random | None) -> Actor:
     """Serves any policy, through its own `decide`."""
     policy = copy.deepcopy(policy).cpu().requires_grad_(False)
-    generator = random and torch.Generator().manual_seed(int(random.integers(2**63)))
+    generator = torch.Generator().manual_seed(int(random.integers(2**63))) if random else None
 
     def act(observation: Array, memory: Array | None) -> Act:
         last = None if memory is None else torch.from_numpy(memory)[None]

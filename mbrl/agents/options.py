@@ -12,7 +12,7 @@ from mbrl.data import Batch, Metrics
 from mbrl.nets import MLP
 from mbrl.tasks import Spaces
 
-# The columns of the memory: the option, steps since it was chosen, and the choice's log-probability.
+# The memory's columns: the option, steps since it was chosen, and the choice's log-probability.
 OPTION, AGE, CHOICE_LOG_PROB = range(3)
 
 

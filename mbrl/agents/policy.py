@@ -63,6 +63,10 @@ class Policy(nn.Module):
         action = distribution.mode() if generator is None else distribution.sample(generator)
         return Decision(action, self.to_task(action), distribution.log_prob(action), memory)
 
+    def keep_std_above(self, floor: float) -> None:
+        if floor:
+            self.log_std.detach().clamp_(min=math.log(floor))
+
     def squash(self, action: Tensor) -> Tensor:
         return action.tanh() if self.settings.squash == "tanh" else action.clamp(-1, 1)
 

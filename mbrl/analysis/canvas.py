@@ -77,7 +77,7 @@ def grid(
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(short_number))
     if labels:
-        handles = [Line2D([], [], **look | {"markevery": None}) for look in legend.values()]
+        handles = [Line2D([], [], **Style(look, markevery=None)) for look in legend.values()]
         figure.legend(
             handles[:MAX_LEGEND], labels, loc="lower center", ncols=per_row, frameon=False
         )

@@ -34,7 +34,7 @@ def return_figure(curves: pd.DataFrame, styles: Styles, x: str = "real_steps") -
         seeds = found.groupby("task")["seeds"].max()
         count = "–".join(map(str, sorted({seeds.min(), seeds.max()})))
         legend[f"{method} ({count} seed{'s' * (count != '1')})"] = styles[method]
-    dashed = {m: styles[m] | {"linestyle": "--", "linewidth": 1} for m in published["method"]}
+    dashed = {m: Style(styles[m], linestyle="--", linewidth=1) for m in published["method"]}
     figure, panels = grid(tasks, legend | {f"{m} (published)": look for m, look in dashed.items()})
 
     for task, panel in zip(tasks, panels, strict=True):
@@ -42,10 +42,8 @@ def return_figure(curves: pd.DataFrame, styles: Styles, x: str = "real_steps") -
         for method, line in own.groupby("method"):
             # Faint where some seeds have no data, since the mean there is of fewer runs.
             whole, look = line[line["seeds"] == line["seeds"].max()], styles[method]
-            panel.plot(line[x], line["mean"], **look | {"alpha": 0.35, "linewidth": 0.8})
-            panel.plot(
-                whole[x], whole["mean"], **look | ({"marker": "o"} if len(whole) == 1 else {})
-            )
+            panel.plot(line[x], line["mean"], **Style(look, alpha=0.35, linewidth=0.8))
+            panel.plot(whole[x], whole["mean"], **_visible(look, len(whole)))
         others = published[published["task"].isin([task, _unversioned(task)])]
         for method, line in others.groupby("method"):
             line = line[line[x] <= own[x].max()] if len(own) else line
@@ -58,6 +56,10 @@ def return_figure(curves: pd.DataFrame, styles: Styles, x: str = "real_steps") -
             panel.fill_between(band[x], band["low"], band["high"], color=colour, alpha=0.12, lw=0)
         panel.set(xlabel="real steps" if x == "real_steps" else "CPU seconds", ylabel="return")
     return figure
+
+
+def _visible(look: Style, points: int) -> Style:
+    return Style(look, marker="o") if points == 1 else look
 
 
 def _unversioned(task: str) -> str:
@@ -86,7 +88,9 @@ def threshold_figure(times: pd.DataFrame, styles: Styles) -> Figure:
 
 def metric_figure(metrics: pd.DataFrame, styles: Styles, wanted: Sequence[Panel]) -> Figure | None:
     """Means over seeds against real steps. Several metrics in one panel differ by their dashes."""
-    cells, legend, dashes = [], {}, {}
+    cells = []
+    legend: dict[str, Style] = {}
+    dashes: dict[str, str] = {}
     for task, runs in metrics.groupby("task"):
         for spec in wanted:
             names = [name for name in runs if re.fullmatch(spec.pattern, name)]
@@ -107,7 +111,7 @@ def metric_figure(metrics: pd.DataFrame, styles: Styles, wanted: Sequence[Panel]
             for name in lines:
                 line = lines[name].dropna().droplevel("method")
                 look = styles[method] | {"linestyle": dashes.get(name, "-"), "linewidth": 1}
-                panel.plot(line, **look | ({"marker": "o"} if len(line) == 1 else {}))
+                panel.plot(line, **_visible(look, len(line)))
         if spec.log:
             log_axis(panel)
         panel.set(xlabel="real steps", ylabel=spec.label)

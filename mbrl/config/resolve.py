@@ -17,7 +17,7 @@ from mbrl.errors import InputError, unknown
 
 
 def _fields() -> dict[str, FieldInfo]:
-    fields = {}
+    fields: dict[str, FieldInfo] = {}
     for name, field in Config.model_fields.items():
         if isinstance(field.default, Section):
             inner = type(field.default).model_fields

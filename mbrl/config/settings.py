@@ -60,6 +60,8 @@ class AgentSettings(Section):
     """how a sampled action is brought within the task's bounds"""
     initial_std: Positive = 1.0
     """the Gaussian policy's first standard deviation"""
+    min_std: Ramp = (0.0,)
+    """a floor under that deviation, which keeps the agent exploring"""
     state_std: bool = False
     """let the standard deviation depend on the state"""
     scaler_rate: Fraction = 1.0

@@ -36,9 +36,8 @@ class Controller(Stateful):
         self.spaces = self.sources[0].task.spaces
         self.real_buffer = Buffer(config.real.capacity, self.device)
         self.env = self._make_cyber_env(source) if config.model.enabled else None
-        self.fitter = self.env and Fitter(
-            self.env.ensemble, config.real.recent, make_generator(config.seed, "fit", self.device)
-        )
+        generator = make_generator(config.seed, "fit", self.device)
+        self.fitter = Fitter(self.env.ensemble, config.real.recent, generator) if self.env else None
         self.heads = [Head(self.spaces, self.env, config, seed, self.device) for seed in seeds]
         self.generator = make_generator(config.seed, "checks", self.device)
         self.stopwatch = Stopwatch()
@@ -74,9 +73,7 @@ class Controller(Stateful):
             require_finite(fit, "model")
             metrics |= prefixed("model", fit)
 
-        initial_states = torch.cat([source.initial_states for source in self.sources]).to(
-            self.device
-        )
+        initial_states = torch.cat([each.initial_states for each in self.sources]).to(self.device)
         trained = [
             head.train(plan, real, self.real_buffer, initial_states, progress, stopwatch)
             for head, plan in zip(self.heads, plans, strict=True)
@@ -100,7 +97,7 @@ class Controller(Stateful):
         settings, count = self.config.real, len(self.heads)
         steps = settings.steps if self.rounds else max(settings.steps, settings.warmup)
         steps = min(steps, self.config.steps - self.real_steps)
-        batches, mean_rewards, metrics = [], [math.nan] * count, {}
+        batches, mean_rewards, metrics = [], [math.nan] * count, Metrics()
         for index, (source, plan) in enumerate(zip(self.sources, plans, strict=True)):
             if share := (steps + (index + self.rounds) % count) // count:
                 head = self.heads[index if plan.act_as is None else plan.act_as]
@@ -128,7 +125,7 @@ class Controller(Stateful):
     @torch.no_grad()
     def _check(self, real: Batch, head: Head) -> Metrics:
         """What the new real batch says of the model and the critic, before they learn from it."""
-        agent, config, metrics = head.agent, self.config, {}
+        agent, config, metrics = head.agent, self.config, Metrics()
         if self.rounds == 0:
             return {}
         if self.env is not None:

@@ -51,7 +51,7 @@ class Head(Stateful):
         stopwatch: Stopwatch,
     ) -> Metrics:
         """The learner on real data; then, in turns, on cyber data and by value gradients."""
-        config, phases = self.config, _Phases(self, real.spread(), stopwatch)
+        config, phases = self.config, _Phases(self, real.spread(), progress, stopwatch)
         if config.real.learn:
             with phases.run("real") as log:
                 log.append(self.learner.update(real, real_buffer, progress))
@@ -114,7 +114,8 @@ class Head(Stateful):
 class _Phases:
     """Times each kind of update, checks its losses, and measures how far it moves the policy."""
 
-    def __init__(self, head: Head, probe: Batch, stopwatch: Stopwatch) -> None:
+    def __init__(self, head: Head, probe: Batch, progress: float, stopwatch: Stopwatch) -> None:
+        self.min_std = annealed(head.config.agent.min_std, progress)
         self.agent, self.probe, self.stopwatch = head.agent, probe, stopwatch
         self.logs: dict[str, list[Metrics]] = defaultdict(list)
         self.kl: Metrics = {}
@@ -127,6 +128,7 @@ class _Phases:
         log: list[Metrics] = []
         with self.stopwatch.phase(phase):
             yield log
+            self.agent.policy.keep_std_above(self.min_std)
             for metrics in log:
                 require_finite(metrics, phase)
             self.logs[phase] += log

@@ -27,10 +27,10 @@ class Scaler(nn.Module):
         """Takes in [rows, size], by Chan's parallel formula."""
         variance, mean = torch.var_mean(rows.double(), dim=0, correction=0)
         rate = torch.where(self.count > 0, self.rate, 1.0)
-        self.count += len(rows)
+        self.count.add_(len(rows))
         share, shift = len(rows) / self.count, mean - self.true_mean
-        self.true_mean += share * shift
-        self.true_variance += share * (variance - self.true_variance + (1 - share) * shift**2)
+        self.true_mean.add_(share * shift)
+        self.true_variance.add_(share * (variance - self.true_variance + (1 - share) * shift**2))
 
         # The floor follows the values' size: below it, float32 holds only rounding noise.
         std = self.true_variance.sqrt().maximum(1e-6 * self.true_mean.abs() + 1e-8)

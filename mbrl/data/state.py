@@ -65,7 +65,7 @@ class Stateful:
     """
 
     def state_dict(self) -> dict[str, Any]:
-        state = {}
+        state: dict[str, Any] = {}
         for name, value in vars(self).items():
             if parts := _parts(value):
                 state[name] = {"parts": [part.state_dict() for part in parts]}

@@ -32,7 +32,7 @@ def one_step_errors(env: CyberEnv, real: Batch) -> Metrics:
 def predicted_and_real_return(
     env: CyberEnv, decide: Decide, real: Batch, generator: Generator
 ) -> Metrics:
-    """The policy's mean return over `WINDOW` steps from the same states, in the model and for real."""
+    """The mean return over `WINDOW` steps from the same states, in the model and for real."""
     device = real.reward.device
     first = torch.arange(0, real.rows, -(-real.rows // MAX_WINDOWS), device=device)
     rows = (first[:, None] + torch.arange(WINDOW, device=device)).clamp(max=real.rows - 1)
@@ -41,9 +41,7 @@ def predicted_and_real_return(
     if not whole.any():
         return {}
     cyber, _ = env.rollout(decide, real.observation[first[whole]], WINDOW, generator)
-    predicted, actual = (
-        cyber.reward.sum() / whole.sum(),
-        (real.reward[rows] * inside).sum(1)[whole].mean(),
-    )
+    predicted = cyber.reward.sum() / whole.sum()
+    actual = (real.reward[rows] * inside).sum(1)[whole].mean()
     optimism = (predicted - actual) / (WINDOW * env.ensemble.output_scaler.magnitude[-1])
     return {"predicted_return": predicted, "real_return": actual, "optimism": optimism}

@@ -110,7 +110,7 @@ class Ensemble(nn.Module):
     def step(
         self, state: Tensor, action: Tensor, generator: Generator, elite: int | None = None
     ) -> Step:
-        """A differentiable sample, [rows, ...], from a random elite per row or from the given one."""
+        """A differentiable sample, [rows, ...], from a random elite per row or the given one."""
         mean, log_std, logit = self.decode(
             self._route(self.inputs(state, action), generator, elite)
         )

@@ -81,10 +81,8 @@ class HierarchicalPPO(PPO):
         decided = memory[:, AGE] == 0
         decided_weight = decided / decided.float().mean().clamp(min=1e-8)
 
-        distribution, choices = (
-            policy.distribution(observation, memory),
-            policy.choices(observation),
-        )
+        distribution = policy.distribution(observation, memory)
+        choices = policy.choices(observation)
         ratio = probability_ratio(distribution.log_prob(action), log_prob)
         manager_ratio = probability_ratio(
             pick(choices.log_probs, memory), memory[:, CHOICE_LOG_PROB]

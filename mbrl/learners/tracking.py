@@ -45,4 +45,4 @@ def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generat
 
 
 def _unit(vector: Tensor) -> Tensor:
-    return vector / (vector.norm() + 1e-30)
+    return torch.nn.functional.normalize(vector, dim=0, eps=1e-30)

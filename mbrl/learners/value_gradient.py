@@ -37,7 +37,7 @@ def inverted(gradient: Tensor, action: Tensor) -> Tensor:
 def _clip_with_inversion(action: Tensor) -> Tensor:
     raw = action.detach()
     clipped = action - raw + raw.clamp(-1, 1)  # clipping would hide the gradient
-    clipped.register_hook(lambda descent: -inverted(-descent, raw))  # type: ignore[no-untyped-call]
+    clipped.register_hook(lambda descent: -inverted(-descent, raw))
     return clipped
 
 

@@ -45,7 +45,7 @@ def error_by_horizon(env: CyberEnv, real: Batch, generator: Generator) -> Tensor
     rows = (torch.arange(0, real.rows, 5)[:, None] + torch.arange(HORIZON)).clamp(max=real.rows - 1)
     predicted = open_loop(env, real, rows.repeat(8, 1), generator).unflatten(0, (8, -1)).mean(0)
     spread = env.ensemble.input_scaler.std[: predicted.shape[-1]]
-    error = ((predicted - real.next_observation[rows]) / spread).square().mean(-1)
+    error: Tensor = ((predicted - real.next_observation[rows]) / spread).square().mean(-1)
     inside = until_first(real.ended[rows])
     return ((error * inside).sum(0) / inside.sum(0)).sqrt()[inside.any(0)]
 
@@ -75,10 +75,8 @@ def diagnose_run(run: Run) -> str:
         learned = {name: found[0]["controller"][name] for name in ("fitter", "heads")}
         training.controller.load_state_dict(learned)
         training.schedule.load_state_dict(found[0]["schedule"])
-        env, agent = (
-            training.controller.env,
-            training.controller.heads[training.schedule.leader].agent,
-        )
+        env = training.controller.env
+        agent = training.controller.heads[training.schedule.leader].agent
         assert env is not None
         collector = RealSource(training.eval_task, seed)
         collector.task.seed = seed

@@ -32,11 +32,10 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
     }
     if model.enabled:
         per_row = 3 * (row + sum(model.hidden))
+        model_weights = model.members * _weights(size, model.hidden)
         floats |= {
             "cyber.capacity": heads * cyber.capacity * row * BUFFER_COPIES,
-            "model.hidden or model.members": model.members
-            * _weights(size, model.hidden)
-            * WEIGHT_COPIES,
+            "model.hidden or model.members": model_weights * WEIGHT_COPIES,
             "model.batch or model.members": model.members * model.batch * per_row,
             "vg.rollouts": config.vg.rollouts * int(max(config.vg.horizon)) * per_row,
         }

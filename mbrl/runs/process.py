@@ -54,7 +54,7 @@ def torch_settings(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # decayed weights turn denormal, which some CPUs take slowly
     try:
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             yield
     finally:
         torch.set_flush_denormal(False)

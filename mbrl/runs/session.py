@@ -32,11 +32,8 @@ class Keeper:
         self.saved_steps, self.next_copy = training.real_steps, 0.0
 
     def after_round(self) -> None:
-        training, every, start = (
-            self.training,
-            self.training.config.checkpoint.every,
-            time.monotonic(),
-        )
+        training, start = self.training, time.monotonic()
+        every = training.config.checkpoint.every
         is_due = training.real_steps // every > self.saved_steps // every
         if is_due or training.finished or training.real_steps == 0:
             self.unsaved = training.state_dict()
@@ -121,7 +118,8 @@ def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> N
                     error=describe(error) if failed else None,
                 )
             keeper.save()
-            where = f"{run.path} is saved at {keeper.saved_steps:,} real steps; `mbrl resume` goes on from there."
+            where = f"{run.path} is saved at {keeper.saved_steps:,} real steps; "
+            where += "`mbrl resume` goes on from there."
             if isinstance(error, RunError):
                 raise RunError(
                     f"{error} (After {training.real_steps:,} real steps.) {where}"

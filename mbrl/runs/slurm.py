@@ -5,14 +5,13 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from mbrl.config.files import to_settings
 from mbrl.errors import InputError, Interrupted, RunError
 from mbrl.runs.api import train
 from mbrl.runs.study import Job, Study
+from mbrl.runs.sweep import Launch
 
 log = logging.getLogger("mbrl")
 MAX_ARRAY = 1000  # Slurm's default limit
@@ -35,9 +34,7 @@ class ResumingJob:
         return DelayedSubmission(self, *args)
 
 
-def launch_on_slurm(
-    jobs: list[Job], study: Study, workers: int | None
-) -> Iterator[dict[Path, str]]:
+def launch_on_slurm(jobs: list[Job], study: Study, workers: int | None) -> Launch:
     submitted = _submit(jobs, study, workers)
     log.warning("Submitted %d runs to Slurm. They go on if you stop this command.", len(jobs))
     while submitted:
@@ -69,7 +66,7 @@ def _submit(jobs: list[Job], study: Study, workers: int | None) -> dict[str, Job
         array_parallelism=workers or MAX_ARRAY,
         **{name: value for name, value in optional.items() if value},
     )
-    submitted = {}
+    submitted: dict[str, Job] = {}
     for first in range(0, len(jobs), MAX_ARRAY):
         array = jobs[first : first + MAX_ARRAY]
         settings = [

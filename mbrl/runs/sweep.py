@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
@@ -19,13 +19,11 @@ from mbrl.runs.process import StopSignals
 from mbrl.runs.progress import Progress
 from mbrl.runs.study import Job, Study
 
-Launch = Iterator[
-    dict[Path, str]
-]  # yields while runs are going: those that have just ended, and why
+Launch = Generator[dict[Path, str], None, None]  # at each look: the runs that have ended, and why
 
 
 def check_tasks(jobs: list[Job]) -> None:
-    """Builds each distinct run, so that what only a task can reveal shows before the first starts."""
+    """Builds each distinct run, so that a task's own refusals come before the first starts."""
     from mbrl.runs.training import Training
     from mbrl.tasks.task import TaskSource
 
@@ -53,7 +51,7 @@ def sweep(study: Study, launcher: str = "local", workers: int | None = None) -> 
 
     going, failures, done = {job.run.path: job for job in waiting}, {}, 0
     progress = Progress(study.folder.name, sum(job.config.steps for job in waiting))
-    with StopSignals(), closing(progress), closing(launch):  # type: ignore[type-var]
+    with StopSignals(), closing(progress), closing(launch):
         progress.start(sum(_steps_done(job.run) for job in waiting))
         for ended in launch:
             for path, reason in ended.items():

@@ -76,7 +76,7 @@ class WandbMirror:
             )
         self.remote.define_metric("real_steps")
         self.remote.define_metric("*", step_metric="real_steps")
-        self.next_row = self.remote.step
+        self.next_row = self.remote.starting_step
         for number, row in enumerate(run.metrics):
             self._send(row, number)
 
@@ -96,8 +96,11 @@ class WandbMirror:
     def finish(self) -> None:
         remote, self.remote = self.remote, None
         if remote is not None:
-            remote.summary["status"] = self.run.status
-            remote.finish(self.exit_code)
+            try:
+                remote.summary["status"] = self.run.status
+                remote.finish(self.exit_code)
+            finally:
+                release_client()
 
     def close(self) -> None:
         try:
@@ -121,6 +124,14 @@ def push(run: Run, project: str | None = None, entity: str | None = None) -> str
         except Exception as error:
             raise RunError(f"W&B did not take {run.path}: {describe(error)}") from error
     return url
+
+
+def release_client() -> None:
+    """Stops W&B's helper process, which holds on to this run's folder and server."""
+    import wandb
+
+    if wandb.run is None:  # otherwise the caller has a run of their own going
+        wandb.teardown()
 
 
 def check_server() -> None:
