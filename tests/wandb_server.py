@@ -41,8 +41,6 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply({"exitcode": None, "limits": {}})
         name = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
         answer = getattr(self.server, name, None)
-        if answer is None:
-            print("UNKNOWN", request["query"][:900], request.get("variables"))
         self.reply({"data": answer(request.get("variables") or {}) if answer else {}})
 
 

@@ -87,18 +87,18 @@ class ModelSettings(Section):
     """predict a Gaussian; otherwise a point, by squared error"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
-    updates: Size = 200
+    updates: Size = 50
     """gradient steps per round"""
-    first_updates: Size = 1000
+    first_updates: Size = 250
     """gradient steps in the first round"""
-    batch: Size = 256
+    batch: Size = 512
     """rows per member and step"""
     recent_share: Fraction = 0.25
     """share of each batch from the newest rows"""
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive = 0.012
     """falls to a tenth within each round"""
     weight_decay: Weight = 0.02
-    """AdamW's decay"""
+    """decoupled, as in AdamW"""
     holdout_every: Annotated[Size, Field(ge=2)] = 20
     """one row in this many is held out for validation"""
 

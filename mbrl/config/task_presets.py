@@ -13,8 +13,8 @@ _ALWAYS: dict[str, Settings] = {
 }
 
 _SMALL: Settings = {"real.steps": 250, "real.warmup": 500, "steps": 15_000, "eval.every": 1000}
-_TINY: Settings = _SMALL | {"model.hidden": [64, 64], "model.first_updates": 500, "steps": 5000}
-_LARGE: Settings = {"model.hidden": [200, 200, 200], "model.updates": 300}
+_TINY: Settings = _SMALL | {"model.hidden": [64, 64], "steps": 5000}
+_LARGE: Settings = {"model.hidden": [200, 200, 200], "model.updates": 60}
 
 _WITH_MODEL: dict[str, Settings] = {
     "CartPole-v1": _TINY,

@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mbrl.data import Batch, Buffer, Metrics, Stateful
 from mbrl.dynamics.ensemble import Ensemble, Prediction
-from mbrl.nets import Optimizer
+from mbrl.nets.soap import Soap
 
 VALIDATION_ROWS = 1000
 
@@ -23,7 +23,7 @@ class Fitter(Stateful):
     def __init__(self, ensemble: Ensemble, recent_rows: int, generator: Generator) -> None:
         self.ensemble, self.recent_rows, self.generator = ensemble, recent_rows, generator
         self.settings = ensemble.settings
-        self.optimizer = Optimizer(ensemble.net.parameters(), math.inf, self.settings.weight_decay)
+        self.optimizer = Soap(ensemble.net.parameters(), self.settings.weight_decay)
         self.fitted = False
 
     def fit(self, buffer: Buffer) -> Metrics:

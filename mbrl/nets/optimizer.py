@@ -1,4 +1,4 @@
-"""AdamW with gradient clipping."""
+"""Adam with gradient clipping."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -20,14 +20,14 @@ class Optimizer(Stateful):
     """Differentiates a loss for its own parameters only, then clips and steps in one kernel.
 
     A step with a non-finite gradient changes nothing. Nothing here waits for the device.
-    `torch.optim.AdamW` would cost more per call than a small network's whole backward pass.
+    `torch.optim.Adam` would cost more per call than a small network's whole backward pass.
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], max_norm: float = math.inf, weight_decay: float = 0.0
+        self, parameters: Iterable[Tensor], max_norm: float = math.inf
     ) -> None:
-        self.max_norm, self.weight_decay = max_norm, weight_decay
-        self.parameters = _Shared(parameters)
+        self.max_norm = max_norm
+        self.parameters = Shared(parameters)
         self.device = self.parameters[0].device
         self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
@@ -45,8 +45,7 @@ class Optimizer(Stateful):
                 grad_scale=(norm / self.max_norm).clamp(min=1),
                 found_inf=(norm * 0).nan_to_num(1),  # 0 where finite, else 1
                 lr=learning_rate,
-                weight_decay=self.weight_decay,
-                decoupled_weight_decay=True,
+                weight_decay=0,
                 beta1=0.9,
                 beta2=0.999,
                 eps=1e-8,
@@ -56,5 +55,5 @@ class Optimizer(Stateful):
         return norm
 
 
-class _Shared(list[Tensor]):
+class Shared(list[Tensor]):
     """Parameters that their module saves, so that `Stateful` passes over them here."""

@@ -1,0 +1,150 @@
+"""Small runs, batches and models with known answers."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+import mbrl
+from mbrl.config import resolve
+from mbrl.data import Batch, Buffer
+from mbrl.dynamics import CyberEnv, Ensemble, Fitter
+from mbrl.dynamics.ensemble import Step
+from mbrl.learners import find_learner
+from mbrl.tasks import Spaces
+
+ROOT = Path(__file__).parents[1]
+POINT = "tests.toy_tasks:Point-v0"
+LINE = Spaces(1, 1, (-1.0,), (1.0,))
+TINY = {
+    "steps": 100,
+    "real.steps": 20,
+    "real.warmup": 30,
+    "agent.hidden": [8],
+    "learner.epochs": 2,
+    "model.hidden": [8],
+    "model.updates": 3,
+    "model.first_updates": 5,
+    "model.batch": 16,
+    "cyber.batch": 40,
+    "cyber.horizon": 4,
+    "vg.rollouts": 8,
+    "vg.horizon": 2,
+    "offpolicy.updates_per_step": 0.1,
+    "offpolicy.minibatch": 8,
+    "schedule.real_share": 0.2,
+    "schedule.real_share_levels": [0.2, 1],
+    "eval.every": 50,
+    "eval.episodes": 1,
+    "checkpoint.every": 40,
+}
+
+
+def train_tiny(task=POINT, method="dyna", out="run", settings=None, **arguments):
+    settings = TINY | (settings or {})
+    return mbrl.train(task, method, out=out, settings=settings, quiet=True, **arguments)
+
+
+def flags(settings):
+    return [f"--{key}={value}" for key, value in settings.items()]
+
+
+def python(*words, **options):
+    command = [sys.executable, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+
+
+def timeless(run, *also):
+    """The log without what may differ between two runs of one seed."""
+    left_out = ("time/", *also)
+    return [{k: v for k, v in row.items() if not k.startswith(left_out)} for row in run.metrics]
+
+
+def weights(run):
+    return torch.load(run.policy_file, weights_only=True)["policy"]["weights"]
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def flat(module):
+    return torch.cat([weight.detach().flatten() for weight in module.parameters()])
+
+
+def make_batch(rows=None, **columns):
+    """One trajectory on `LINE`, with zeros for what is not given."""
+    columns = {name: torch.as_tensor(value) for name, value in columns.items()}
+    rows = rows or len(next(iter(columns.values())))
+    vectors = ("observation", "action", "task_action", "next_observation")
+    blank = {name: torch.zeros(rows, 1) for name in vectors} | {
+        "log_prob": torch.zeros(rows),
+        "reward": torch.zeros(rows),
+        "terminated": torch.zeros(rows, dtype=torch.bool),
+        "truncated": torch.arange(rows) == rows - 1,
+        "on_policy": torch.ones(rows, dtype=torch.bool),
+        "memory": torch.zeros(rows, 0),
+    }
+    return Batch(**{name: columns.get(name, like).to(like.dtype) for name, like in blank.items()})
+
+
+def holding(batch):
+    buffer = Buffer(batch.rows)
+    buffer.add(batch)
+    return buffer
+
+
+def make_learner(method, settings=None, spaces=LINE):
+    config = resolve({"method": method, "agent.hidden": [16]} | (settings or {}))
+    return find_learner(config.learner.kind)(spaces, config, torch.Generator().manual_seed(0))
+
+
+@torch.no_grad()
+def bandit_batch(learner, rows=256, reward=lambda action: -((action[:, 0] - 0.5) ** 2)):
+    """One-step episodes sampled from the learner's policy; by default 0.5 is the best action."""
+    size, generator = learner.agent.policy.spaces.observation_size, learner.generator
+    state = torch.randn(rows, size, generator=generator)
+    decision = learner.agent.policy.decide(state, None, generator)
+    return make_batch(
+        observation=state,
+        next_observation=state,
+        reward=reward(decision.task_action),
+        terminated=torch.ones(rows),
+        truncated=torch.zeros(rows),
+        **decision._asdict(),
+    )
+
+
+@torch.no_grad()
+def set_output(net, values):
+    """Makes a network's output a constant."""
+    weight, bias = net.layers[-1]
+    weight.zero_()
+    bias.copy_(torch.as_tensor(values).expand_as(bias))
+
+
+def fitted_ensemble(batch, settings=None, learn_termination=False):
+    small = {"model.hidden": [32, 32], "model.first_updates": 400, "model.batch": 64}
+    model = resolve(small | {"model.learning_rate": 0.01} | (settings or {})).model
+    generator = torch.Generator().manual_seed(0)
+    sizes = (batch.observation.shape[1], batch.task_action.shape[1])
+    ensemble = Ensemble(*sizes, model, generator, learn_termination)
+    ensemble.observe(batch)
+    Fitter(ensemble, 100, generator).fit(holding(batch))
+    return ensemble
+
+
+class ExactModel:
+    """Stands where an ensemble would: s′ = s + a, with the reward −s² − a² by default."""
+
+    def __init__(self, reward=lambda state, action: -(state**2 + action**2).sum(-1)):
+        self.reward = reward
+
+    def step(self, state, action, generator, elite=None):
+        reward = self.reward(state, action)
+        return Step(state + action, reward, torch.zeros_like(reward, dtype=torch.bool))
+
+
+def exact_env(termination=None, **model):
+    return CyberEnv(ExactModel(**model), termination=termination)

@@ -1,0 +1,101 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from mbrl.agents.exploration import action_gradient
+from mbrl.dynamics import CyberEnv
+from mbrl.learners import ValueGradient
+from mbrl.learners.tracking import track
+from mbrl.learners.value_gradient import inverted
+from mbrl.nets.optimizer import gradients
+from tests.helpers import exact_env, fitted_ensemble, flat, make_batch, make_learner
+
+STARTS = torch.linspace(-0.5, 0.5, 64)[:, None]
+
+
+def value_gradient(env, settings=None):
+    plain = {
+        "discount": 0.9,
+        "vg.temperature": 0,
+        "agent.squash": "clip",
+        "agent.initial_std": 0.05,
+    }
+    learner = make_learner("dyna-vg", plain | (settings or {}))
+    return ValueGradient(learner.agent, env, learner.config, learner.generator)
+
+
+def first_return(vg, horizon, starts=STARTS):
+    return vg.returns(vg.unroll(starts, horizon, torch.Generator().manual_seed(1)))[0].mean()
+
+
+@pytest.fixture(scope="module")
+def learned_env():
+    state, action = torch.randn(2, 500, 1, generator=torch.Generator().manual_seed(0))
+    reward = -(state - 1).square()[:, 0]
+    data = make_batch(
+        observation=state, task_action=action, next_observation=state + action, reward=reward
+    )
+    return CyberEnv(fitted_ensemble(data))
+
+
+@pytest.mark.parametrize("horizon", [1, 5])
+def test_it_equals_finite_differences_through_a_learned_ensemble(learned_env, horizon):
+    vg = value_gradient(learned_env)
+    bias = vg.agent.policy.net.layers[-1][1]
+    found = gradients(first_return(vg, horizon), [bias]).item()
+    bias.data += 0.005
+    above = first_return(vg, horizon).item()
+    bias.data -= 0.01
+    assert found == pytest.approx((above - first_return(vg, horizon).item()) / 0.01, rel=0.02)
+
+
+def test_one_step_equals_the_stated_formula(generator):
+    vg = value_gradient(exact_env(), {"agent.initial_std": 1e-9})
+    vg.agent.value = lambda state, **_: -3 * state[:, 0] ** 2
+    action = vg.agent.policy.distribution(STARTS).mean.detach()
+    expected = -2 * action + 0.9 * -6 * (STARTS + action)  # ∂r/∂a + γ(∂f/∂a)ᵀ∇V
+    assert_close(action_gradient(vg.agent, vg.env, STARTS, action, 0.9, generator), expected)
+    bias = vg.agent.policy.net.layers[-1][1]
+    starts = STARTS[:20]
+    assert_close(gradients(first_return(vg, 1, starts), [bias]), expected[:20].mean(0))
+
+
+@pytest.mark.parametrize("invert", [False, True])
+def test_it_reaches_the_optimum_of_a_linear_quadratic_task(invert):
+    # Riccati's equation P = 1 + γP/(1 + γP) gives P = 1.588, and the gain is P − 1.
+    vg = value_gradient(exact_env(), {"vg.learning_rate": [0.01, 0], "vg.invert": invert})
+    for update in range(200):
+        vg.update(STARTS, update / 200)
+    assert_close(vg.agent.policy.distribution(STARTS).mean, -0.588 * STARTS, atol=0.02, rtol=0)
+
+
+def test_no_reward_or_gradient_follows_a_termination():
+    vg = value_gradient(exact_env(lambda state, action, following: state[:, 0] < 99))
+    weights = vg.agent.trainable(vg.agent.policy)
+    long, short = first_return(vg, 5), first_return(vg, 1)
+    assert_close(gradients(long, weights), gradients(short, weights))
+    assert long.item() == pytest.approx(-STARTS.square().mean().item(), abs=0.01)
+
+
+def test_inversion_worked_by_hand():
+    found = inverted(torch.tensor([2.0, -2, 2, 2]), torch.tensor([0.5, 0.5, 1, 1.5]))
+    assert found.tolist() == [0.5, -1.5, 0, -0.5]
+
+
+def test_a_non_finite_update_is_skipped_and_counted():
+    vg = value_gradient(exact_env(reward=lambda state, action: action[:, 0] * torch.nan))
+    before = flat(vg.agent)
+    assert vg.update(STARTS, 0)["skipped"] == 1
+    assert torch.equal(flat(vg.agent), before)
+
+
+def test_tracking_changes_nothing_and_both_estimates_agree(learned_env, generator):
+    vg = value_gradient(learned_env, {"agent.initial_std": 0.3})
+    before, model = flat(vg.agent), flat(learned_env.ensemble)
+    metrics = track(vg, STARTS.repeat(100, 1), 0, generator)
+    assert metrics["cosine"] > 0.9
+    assert metrics["member_agreement"] > 0.9
+    assert metrics["reward_grad_norm"] > metrics["value_grad_norm"] > 0
+    assert torch.equal(flat(vg.agent), before)
+    vg.update(STARTS, 0)
+    assert torch.equal(flat(learned_env.ensemble), model)

@@ -1,0 +1,42 @@
+import torch
+from torch.testing import assert_close
+
+from mbrl.nets import Optimizer
+from mbrl.nets.soap import Soap
+
+
+def test_it_equals_torchs_adam_with_clipping():
+    ours, theirs = (torch.tensor([3.0, -2.0], requires_grad=True) for _ in range(2))
+    optimizer, reference = (
+        Optimizer([ours], 5.0),
+        torch.optim.Adam([theirs], 0.2),
+    )
+    for _ in range(20):
+        optimizer.step((ours**4).sum(), 0.2)
+        reference.zero_grad()
+        (theirs**4).sum().backward()
+        torch.nn.utils.clip_grad_norm_([theirs], 5.0)
+        reference.step()
+    assert_close(ours, theirs)
+
+
+def test_a_non_finite_gradient_changes_nothing():
+    weight = torch.ones(2, requires_grad=True)
+    optimizer = Optimizer([weight], 1.0)
+    assert not optimizer.step((weight * torch.nan).sum(), 0.1).isfinite()
+    assert weight.tolist() == [1, 1]
+    optimizer.step(weight.sum(), 0.1)
+    assert_close(weight, torch.full((2,), 0.9))
+
+
+def test_soap_solves_a_regression_on_correlated_inputs_where_adam_crawls(generator):
+    rotation = torch.linalg.qr(torch.randn(8, 8, generator=generator)).Q
+    inputs = (torch.randn(1, 200, 8, generator=generator) * torch.logspace(0, -2, 8)) @ rotation
+    truth, errors = torch.randn(1, 8, 16, generator=generator), {}
+    for kind in (Optimizer, Soap):
+        weight = torch.zeros_like(truth, requires_grad=True)
+        optimizer = kind([weight])
+        for _ in range(200):
+            optimizer.step((inputs @ (weight - truth)).square().mean(), 0.05)
+        errors[kind] = (weight - truth).abs().mean()
+    assert errors[Soap] < errors[Optimizer] / 10
