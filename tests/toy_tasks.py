@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -29,6 +30,8 @@ class Point(gym.Env):
         if self.fault and Path("armed").exists() and self.steps == int(Path("armed").read_text()):
             if self.fault == "raise":
                 raise ValueError("the motor fell off")
+            while self.fault == "wait" and Path("armed").exists():
+                time.sleep(0.1)
             if self.fault.startswith("SIG"):
                 os.kill(os.getpid(), getattr(signal, self.fault))
             observation[0] = np.nan if self.fault == "observation" else observation[0]

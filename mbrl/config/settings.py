@@ -177,6 +177,8 @@ class PPOSettings(Section):
     """range of the probability ratio"""
     value_clip: Weight = 0.0
     """range of the critic's change, in its scaled units; 0 for none"""
+    overshoot: Weight = 0.0
+    """penalty on a mean action beyond the bounds, where clipping would swallow all exploration"""
     on_max_kl: Literal["stop", "rollback"] = "stop"
     """keep or undo the epoch that passes the KL bound"""
 

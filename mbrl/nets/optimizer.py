@@ -23,9 +23,7 @@ class Optimizer(Stateful):
     `torch.optim.Adam` would cost more per call than a small network's whole backward pass.
     """
 
-    def __init__(
-        self, parameters: Iterable[Tensor], max_norm: float = math.inf
-    ) -> None:
+    def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
         self.max_norm = max_norm
         self.parameters = Shared(parameters)
         self.device = self.parameters[0].device

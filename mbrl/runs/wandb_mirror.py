@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ from mbrl.errors import InputError, RunError, describe
 from mbrl.runs.folder import Run, locked
 
 log = logging.getLogger("mbrl")
-CONNECT_SECONDS, FINISH_SECONDS = 15, 20
+CONNECT_SECONDS, FINISH_SECONDS = 15, 10
 
 
 class WandbMirror:
@@ -35,6 +35,8 @@ class WandbMirror:
                 return
             except Exception as error:
                 reason = str(error) if isinstance(error, RunError) else describe(error)
+                with suppress(Exception):
+                    self.finish()
                 going_on = "offline" if mode == "online" else "without W&B"
                 log.warning(
                     "%s Training goes on %s; `mbrl push` sends the run later.", reason, going_on
@@ -76,7 +78,7 @@ class WandbMirror:
             )
         self.remote.define_metric("real_steps")
         self.remote.define_metric("*", step_metric="real_steps")
-        self.next_row = self.remote.starting_step
+        self.next_row = self.remote.summary.get("_step", -1) + 1  # `step` is 0 until a first log
         for number, row in enumerate(run.metrics):
             self._send(row, number)
 
@@ -95,11 +97,12 @@ class WandbMirror:
 
     def finish(self) -> None:
         remote, self.remote = self.remote, None
-        if remote is not None:
-            try:
+        try:
+            if remote is not None:
                 remote.summary["status"] = self.run.status
                 remote.finish(self.exit_code)
-            finally:
+        finally:
+            if self.settings.mode != "disabled":
                 release_client()
 
     def close(self) -> None:
@@ -113,8 +116,8 @@ def push(run: Run, project: str | None = None, entity: str | None = None) -> str
     """Sends a whole run as one W&B run, and returns its address."""
     settings = run.config.wandb
     given = {"project": project or settings.project, "entity": entity or settings.entity}
-    mirror = WandbMirror(run, settings.model_copy(update=given))
-    with locked(run):
+    mirror = WandbMirror(run, settings.model_copy(update=given | {"mode": "online"}))
+    with locked(run), closing(mirror):
         try:
             mirror.connect("online")
             url = str(mirror.remote.url)

@@ -1,0 +1,45 @@
+import csv
+import re
+from pathlib import Path
+
+from mbrl.cli import main
+from mbrl.runs.folder import update_info
+from tests.helpers import train_tiny
+
+
+def test_the_report_holds_every_figure_and_table_and_runs_in_progress(capsys):
+    train_tiny(out="runs/a", settings={"schedule.kind": "multi-head", "real.steps": 36})
+    train_tiny(method="hppo", out="runs/b")
+    going = train_tiny(method="hppo", out="runs/c", seed=1)
+    going.log_file.write_bytes(going.log_file.read_bytes()[:-30])
+    update_info(going, status="running")
+    assert main(["report", "runs", "--baseline", "hppo", "--threshold", "-20"]) == 0
+    assert "running: seed 1" in capsys.readouterr().out
+
+    figures = "return return_by_time threshold data model_error predicted_return value_gradient"
+    figures += " options schedule phases"
+    tables = "summary efficiency samples_saved improvement"
+    assert {file.name for file in Path("report").glob("*/*")} == {
+        *(f"{name}.{kind}" for name in figures.split() for kind in ("png", "pdf")),
+        *(f"{name}.{kind}" for name in tables.split() for kind in ("csv", "md", "tex")),
+    }
+    page = Path("report/report.html").read_text()
+    assert re.findall(r'src="(\w+)', page) == ["data"] * 10
+
+
+def test_names_stay_text():
+    name = r"=1+1 <b>x</b> $\bad{$ 5% a_b|c"
+    with Path("theirs.csv").open("w") as file:
+        csv.writer(file).writerows([("method", "steps", "return"), (name, 1, 2), (name, 2, 3)])
+    assert main(["report", "theirs.csv"]) == 0
+    page, tables = Path("report/report.html").read_text(), Path("report/tables")
+    assert "<b>" not in page and "&lt;b&gt;x" in page
+    assert f"'{name}" in (tables / "summary.csv").read_text()
+    assert r"\$\textbackslash{}bad\{\$ 5\% a\_b" in (tables / "summary.tex").read_text()
+    assert r"a\_b\|c" in (tables / "summary.md").read_text()
+
+
+def test_an_unknown_baseline_is_refused(capsys):
+    Path("theirs.csv").write_text("steps,return\n1,2")
+    assert main(["report", "theirs.csv", "--baseline", "their"]) == 2
+    assert "Did you mean theirs" in capsys.readouterr().err

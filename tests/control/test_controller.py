@@ -1,0 +1,131 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+
+import mbrl
+from mbrl.config import resolve
+from mbrl.control import Controller, Plan, TrainingProcessEnv
+from mbrl.tasks.termination import _RULES
+from tests.helpers import POINT, TINY, assert_identical, flat, train_tiny, weights
+from tests.toy_tasks import Point
+
+CYBER = Plan(real_share=0.2)
+
+
+def controller(settings=None, heads=1):
+    return Controller(resolve(TINY | {"task.id": POINT} | (settings or {})), heads=heads)
+
+
+@pytest.mark.parametrize("kind", ["fixed", "multi-head"])
+def test_an_independent_counter_equals_the_logged_steps(kind):
+    made = []
+
+    def factory():
+        made.append(Point())
+        return gym.wrappers.TimeLimit(made[-1], 15)
+
+    last = train_tiny(factory, steps=107, settings={"schedule.kind": kind}).metrics[-1]
+    evaluation, *training = made
+    assert sum(env.steps for env in training) == last["real_steps"] == 107
+    assert evaluation.steps == last["eval_steps"]
+
+
+def test_cyber_rows_reach_only_the_bounded_simulation_buffer():
+    with_cyber, without = controller({"cyber.capacity": 50}), controller()
+    with_cyber.round([CYBER])
+    without.round([Plan()])
+    assert with_cyber.cyber_steps > 80 and without.cyber_steps == 0
+    assert len(with_cyber.heads[0].simulation_buffer) == 50
+    for part in (
+        lambda each: each.real_buffer.data,
+        lambda each: each.env.ensemble.state_dict(),
+        lambda each: each.heads[0].agent.policy.scaler.state_dict(),
+        lambda each: each.heads[0].agent.reward_scaler.state_dict(),
+    ):
+        assert_identical(part(with_cyber), part(without))
+
+
+@pytest.mark.parametrize("method", ["dyna", "dyna-trpo", "dyna-td3"])
+def test_value_gradients_are_tracked_also_where_they_are_not_applied(method):
+    row = train_tiny(method=method).metrics[2]
+    for name in ("grad_norm", "reward_grad_norm", "value_grad_norm", "kl_real", "kl_cyber"):
+        assert row[f"vg/{name}"] > 0
+    assert 0 < abs(row["vg/cosine"]) <= 1 and 0 < abs(row["vg/member_agreement"]) <= 1
+    assert (row["vg/kl_vg"] > 0) == (row["vg/updates"] > 0) == (method == "dyna")
+    assert row["vg/skipped"] == 0
+    assert row["model/predicted_return"] != row["model/real_return"] < 0
+
+
+def test_the_real_share_sets_the_cyber_steps_and_the_horizon_follows_its_ramp():
+    rows = train_tiny(method="dyna-ppo", settings={"cyber.horizon": [1, 5, 0.5]}).metrics
+    assert [row["cyber/length"] for row in rows[1:]] == [1, 3, 5, 5, 5]
+    assert rows[1]["cyber_steps"] == 4 * 20
+
+
+@pytest.mark.parametrize("stored", [0, 0.3, 1])
+def test_rollouts_start_from_stored_states_with_the_planned_probability(stored):
+    run = controller()
+    run.round([Plan()])
+    marked = torch.full((1, 2), 99.0)
+    starts = run.heads[0].start_states(Plan(stored_starts=stored), 2000, run.real_buffer, marked)
+    assert (starts[:, 0] != 99).float().mean().item() == pytest.approx(stored, abs=0.03)
+
+
+def test_guided_resets_prefer_valuable_states_and_are_counted():
+    run = controller({"method": "ppo", "real.learn": True, "real.warmup": 600, "steps": 600})
+    run.heads[0].agent.value = lambda state, **_: state[:, 0].requires_grad_()
+    run.heads[0].train = lambda *_: {}
+    outcome = run.round([Plan(guided_resets=1)])
+    assert run.sources[0].initial_states[:, 0].mean() > 0.7
+    assert 40 * 6 < outcome.metrics["real/resets"] <= 40 * 50
+
+
+def test_heads_share_every_real_row_once_and_keep_cyber_rows_private():
+    run = controller(heads=3)
+    for _ in range(3):
+        run.round([CYBER, CYBER, Plan()])
+    assert len(run.real_buffer.data.observation.unique(dim=0)) == run.real_steps == 70
+    assert [len(head.simulation_buffer) > 0 for head in run.heads] == [True, True, False]
+    assert [head.agent.policy.scaler.count for head in run.heads] == [70] * 3
+
+
+def test_a_head_acts_as_another_or_takes_over_its_agent():
+    run = controller({"real.learn": False}, heads=3)
+    run.heads[2].agent.policy.net.layers[-1][1].data += 50
+    run.round([Plan(copy_from=2), Plan(act_as=2), Plan()])
+    assert run.real_buffer.data.action.min() > 40
+    assert_identical(run.heads[0].agent.state_dict(), run.heads[2].agent.state_dict())
+    assert flat(run.heads[1].agent.policy).max() < 40
+
+
+@pytest.mark.parametrize("task", _RULES)
+def test_every_task_trains_from_its_id(task, caplog):
+    method = "dyna-ppo" if task == "CartPole-v1" else "dyna"
+    run = train_tiny(task, method, steps=50, settings={"task.args.max_episode_steps": 20})
+    assert np.isfinite(run.final_return) and run.metrics[-1]["cyber_steps"] > 0
+    is_reduced = task in ("Ant-v5", "Humanoid-v5")
+    assert bool(run.info["task_args_from_preset"]) == is_reduced
+    assert ("reduces the observations" in caplog.text) == is_reduced
+
+
+def test_the_default_method_balances_a_real_pendulum():
+    assert mbrl.train("InvertedPendulum-v5", steps=4000, quiet=True).final_return == 1000
+
+
+@pytest.mark.filterwarnings("ignore:.*(alternative render modes|symmetric and normalized)")
+@pytest.mark.parametrize("options", [{}, {"continuous": True, "observe_more": True}])
+def test_the_training_process_passes_check_env(options):
+    check_env(TrainingProcessEnv(POINT, "dyna", TINY, **options))
+
+
+def test_the_training_process_is_the_round_of_mbrl_train():
+    run = train_tiny(seed=3, settings={"schedule.real_share": 0.25})
+    env = TrainingProcessEnv(POINT, "dyna", TINY, continuous=True)
+    env.reset(seed=3)
+    steps = [env.step(np.array([0, 1, 0.25])) for _ in range(5)]
+    assert [step[2] for step in steps] == [False] * 4 + [True]
+    changes = np.diff([row["real/mean_reward"] for row in run.metrics[1:]])
+    assert [step[1] for step in steps] == [0, *np.sign(changes)]
+    assert_identical(dict(env.controller.heads[0].agent.policy.state_dict()), weights(run))

@@ -1,0 +1,30 @@
+import pytest
+
+import mbrl
+from tests.helpers import TINY, train_tiny
+
+SMALL = {"real.steps": 200, "real.warmup": 200, "model.hidden": [32], "model.members": 2}
+
+
+@pytest.mark.parametrize("method", ["dyna", "dyna-examples.my_learner:PolicyGradient"])
+def test_the_example_task_is_learned_by_ours_and_by_the_example_learner(method):
+    settings = {"task.args.friction": 0.2, "task.reward": "examples.my_task:reward"}
+    settings |= SMALL | {"cyber.batch": 1000, "schedule.real_share": 0.02}
+    run = mbrl.train("examples.my_task:Puck-v0", method, 1400, settings=settings, quiet=True)
+    assert run.final_return > run.metrics[0]["eval/return"] / 2
+
+
+@pytest.mark.parametrize(("max_error", "trains"), [(0, False), (1e9, True)])
+def test_the_example_schedule_follows_its_argument(max_error, trains):
+    settings = {"schedule.kind": "examples.my_schedule:WhileAccurate", "steps": 50}
+    run = train_tiny(settings=settings | {"schedule.args.max_error": max_error})
+    assert (run.metrics[-1]["cyber_steps"] > 0) == trains
+
+
+def test_stable_baselines3_drives_the_training_process():
+    pytest.importorskip("stable_baselines3")
+    from examples.dqn_trainer import main
+
+    mean_rewards = main(TINY, rounds=12)
+    assert len(mean_rewards) == 5
+    assert all(-17 < reward < 0 for reward in mean_rewards)
