@@ -98,7 +98,9 @@ class WandbServer(ThreadingHTTPServer):
         names, first = list(self.runs), int(variables.get("cursor") or 0)
         page, end = names[first : first + RUNS_PER_PAGE], first + RUNS_PER_PAGE
         runs = {
-            "edges": [{"node": self.node(name), "cursor": str(names.index(name) + 1)} for name in page],
+            "edges": [
+                {"node": self.node(name), "cursor": str(names.index(name) + 1)} for name in page
+            ],
             "pageInfo": {"endCursor": str(end), "hasNextPage": end < len(names)},
         }
         return {"project": {"runCount": len(names), "readOnly": False, "runs": runs}}

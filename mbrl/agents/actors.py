@@ -35,10 +35,10 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def make_actor(policy: Policy, random: Random | None) -> Actor:
+def make_actor(policy: Policy, random: Random | None, correlation: float = 0.0) -> Actor:
     """Samples with `random`; without it, takes the most likely action."""
     if type(policy) in (Policy, DeterministicPolicy):
-        return NumpyActor(policy, random)
+        return NumpyActor(policy, random, correlation)
     return torch_actor(policy, random)
 
 
@@ -57,9 +57,12 @@ def torch_actor(policy: Policy, random: Random | None) -> Actor:
 
 
 class NumpyActor:
-    """`Policy.decide` for one row, where NumPy's cost per operation is a fraction of torch's."""
+    """`Policy.decide` for one row, where NumPy's cost per operation is a fraction of torch's.
 
-    def __init__(self, policy: Policy, random: Random | None) -> None:
+    Its Gaussian noise can be correlated from step to step; each step's is still standard normal.
+    """
+
+    def __init__(self, policy: Policy, random: Random | None, correlation: float) -> None:
         def array(tensor: torch.Tensor) -> Array:
             return tensor.detach().cpu().numpy().copy()
 
@@ -70,6 +73,8 @@ class NumpyActor:
         self.centre, self.reach = array(policy.centre), array(policy.reach)
         self.log_std = array(policy.log_std)
         self.spread = _spread(self.log_std)
+        self.correlation, self.innovation = correlation, (1 - correlation**2) ** 0.5
+        self.noise: Array | None = None
         self.no_memory = np.empty(0, np.float32)
 
     def __call__(self, observation: Array, memory: Array | None) -> Act:
@@ -89,6 +94,9 @@ class NumpyActor:
             std, log_prob = _spread(log_std)
         if self.random is not None:
             noise = self.random.standard_normal(len(action), np.float32)
+            if self.correlation and self.noise is not None:
+                noise = self.correlation * self.noise + self.innovation * noise
+            self.noise = noise
             action, log_prob = action + std * noise, log_prob - 0.5 * float(noise.dot(noise))
         if self.settings.squash == "tanh":
             squashed = np.tanh(action)

@@ -14,7 +14,9 @@ class Critic(nn.Module):
     """V(s), or Q(s, a) for squashed actions, in return units: [rows, outputs].
 
     The network's output is multiplied by the size of returns, so learning does not depend on the
-    rewards' scale. With `members`, there are that many networks: [members, rows, outputs].
+    rewards' scale. It is added to the value of the mean reward for ever: a critic that starts
+    from 0 sees little loss in a termination, and its agent learns to lunge and fall.
+    With `members`, there are that many networks: [members, rows, outputs].
     """
 
     def __init__(
@@ -31,7 +33,7 @@ class Critic(nn.Module):
         super().__init__()
         settings = config.agent
         self.scaler, self.reward_scaler, self.members = scaler, reward_scaler, members
-        self.steps_summed = 1 / math.sqrt(1 - config.discount)
+        self.horizon = 1 / (1 - config.discount)
         self.net = MLP(
             [len(scaler.mean) + action_size, *settings.hidden, outputs],
             settings.activation,
@@ -45,7 +47,7 @@ class Critic(nn.Module):
 
     @property
     def scale(self) -> Tensor:
-        return self.reward_scaler.magnitude * self.steps_summed
+        return self.reward_scaler.magnitude * math.sqrt(self.horizon)
 
     def values(
         self,
@@ -60,7 +62,8 @@ class Critic(nn.Module):
             inputs = torch.cat([inputs, action], -1)
         if self.members is not None:
             inputs = inputs.expand(self.members, -1, -1)
-        return (self.target_net if target else self.net).forward(inputs, dropout) * self.scale
+        outputs = (self.target_net if target else self.net).forward(inputs, dropout)
+        return torch.addcmul(self.reward_scaler.mean * self.horizon, outputs, self.scale)
 
     def loss(self, value: Tensor, target: Tensor) -> Tensor:
         """Squared errors in the network's own units, one per row."""

@@ -13,25 +13,33 @@ class Method(NamedTuple):
     settings: Settings
 
 
-_DYNA: Settings = {"model.enabled": True, "real.steps": 500, "real.warmup": 2000}
+_DYNA: Settings = {
+    "model.enabled": True,
+    "real.steps": 250,
+    "real.warmup": 1000,
+    # A young policy that falls on its back would otherwise learn, for good, to crawl there.
+    "real.episode_steps": [100, 1000],
+}
 _DYNA_ON_POLICY: Settings = _DYNA | {
+    "real.noise_correlation": 0.5,
     "agent.activation": "hardswish",
+    "agent.optimizer": "soap",
     "agent.initial_std": 0.6,
+    "agent.min_std": [0.4, 0.1],
     "agent.scaler_rate": 0.1,
-    "learner.learning_rate": 1e-3,
-    "learner.critic_learning_rate": 1e-3,
-    "learner.epochs": 3,
+    "learner.learning_rate": [2e-3, 1e-4],
+    "learner.critic_learning_rate": 3e-3,
+    "learner.epochs": 2,
     "learner.minibatch": 1000,
-    "learner.max_kl": 0.04,
+    "learner.max_kl": 0.1,
     "learner.trusted_rows": 5000,
-    "schedule.real_share": 0.005,
+    "schedule.real_share": 0.00625,  # eight cyber batches a round
 }
 _VALUE_GRADIENT: Settings = _DYNA_ON_POLICY | {
-    "agent.hidden": [128, 128],
     "agent.squash": "tanh",
+    "agent.state_std": True,
     "agent.initial_std": 1.0,
-    "schedule.real_share": 0.0142,
-    "vg.updates": 20,
+    "agent.min_std": 0,  # the entropy bonus does this job
 }
 _TRPO: Settings = {
     "learner.max_kl": 0.01,
@@ -71,11 +79,17 @@ _DYNA_OFF_POLICY: Settings = {
 METHODS: dict[str, Method] = {
     "dyna": Method(
         "PPO on real and cyber data, alternating with value-gradient updates",
-        _VALUE_GRADIENT | {"learner.epochs": 1, "learner.learning_rate": 3e-4},
+        _VALUE_GRADIENT | {"schedule.real_share": 0.00827, "vg.updates": 2},
     ),
     "dyna-vg": Method(
         "value-gradient updates alone",
-        _VALUE_GRADIENT | {"real.learn": False, "cyber.learn": False},
+        _VALUE_GRADIENT
+        | {
+            "real.learn": False,
+            "cyber.learn": False,
+            "schedule.real_share": 0.0124,
+            "vg.updates": 8,
+        },
     ),
 }
 
@@ -86,7 +100,12 @@ def _add(name: str, summary: str, alone: Settings, with_model: Settings) -> None
     METHODS[f"dyna-{name}"] = Method(f"{name} on real and cyber data", alone | with_model)
 
 
-_add("ppo", "proximal policy optimisation", {}, _DYNA_ON_POLICY | {"learner.entropy": 0.003})
+_add(
+    "ppo",
+    "proximal policy optimisation",
+    {},
+    _DYNA_ON_POLICY | {"learner.entropy": 0.003, "ppo.overshoot": 0.1},
+)
 _add("trpo", "trust-region policy optimisation", _TRPO, _DYNA_TRPO)
 _add(
     "ppo-kl",
@@ -135,6 +154,8 @@ METHODS["mbpo"] = Method(
         "learner.critic_learning_rate": 3e-4,
         "offpolicy.minibatch": 256,
         "offpolicy.target_rate": 0.005,
+        "model.updates": 50,
+        "model.batch": 256,
         "model.members": 7,
         "model.elites": 5,
         "model.hidden": [200, 200, 200, 200],

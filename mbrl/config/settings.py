@@ -47,6 +47,10 @@ class RealSettings(Section):
     """this many of the newest rows are drawn more often"""
     learn: bool = True
     """update the learner on real data"""
+    episode_steps: Ramp = (0.0,)
+    """cut training episodes short after this many steps; 0 never does"""
+    noise_correlation: Annotated[Fraction, Field(lt=1)] = 0.0
+    """between a flat Gaussian policy's noise on successive steps, which then explores further"""
     explore: Fraction = 0.0
     """probability of acting along the value gradient (model-based action exploration)"""
 
@@ -56,6 +60,8 @@ class AgentSettings(Section):
     """hidden layers of the policy and the critic"""
     activation: Literal["hardswish", "relu", "silu", "tanh"] = "tanh"
     """their activation"""
+    optimizer: Literal["adam", "soap"] = "adam"
+    """of the policy and the critic"""
     squash: Literal["clip", "tanh"] = "clip"
     """how a sampled action is brought within the task's bounds"""
     initial_std: Positive = 1.0
@@ -87,7 +93,7 @@ class ModelSettings(Section):
     """predict a Gaussian; otherwise a point, by squared error"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
-    updates: Size = 50
+    updates: Size = 25
     """gradient steps per round"""
     first_updates: Size = 250
     """gradient steps in the first round"""
@@ -121,21 +127,21 @@ class CyberSettings(Section):
 class ValueGradientSettings(Section):
     updates: Count = 0
     """updates after each full cyber batch; with 0 the gradient is only tracked"""
-    rollouts: Size = 125
+    rollouts: Size = 250
     """rollouts per update"""
     horizon: Ramp = (5,)
     """steps per rollout"""
     trace_decay: Fraction = 0.95
     """lambda of the differentiated return"""
-    learning_rate: Ramp = (1e-3,)
+    learning_rate: Ramp = (1.5e-3, 2e-4)
     """of the policy"""
-    critic_learning_rate: Ramp = (1e-3,)
+    critic_learning_rate: Ramp = (2e-3,)
     """of the critic, which learns from the same rollouts"""
-    target_rate: Fraction = 0.05
+    target_rate: Fraction = 0.5
     """how far the target critic follows per update"""
-    target_entropy: SignedRamp = (0.0, -1.0)
+    target_entropy: SignedRamp = (0.2, -0.6)
     """per action dimension; the entropy weight is tuned towards it"""
-    temperature: Weight = 0.1
+    temperature: Weight = 0.2
     """the first entropy weight, relative to the rewards' size; 0 turns the bonus off"""
     max_grad_norm: Positive = 1.0
     """bound on the policy's gradient"""

@@ -12,14 +12,14 @@ _ALWAYS: dict[str, Settings] = {
     "Swimmer-v5": {"discount": 0.999},
 }
 
-_SMALL: Settings = {"real.steps": 250, "real.warmup": 500, "steps": 15_000, "eval.every": 1000}
+_SMALL: Settings = {"real.warmup": 500, "steps": 15_000, "eval.every": 1000}
 _TINY: Settings = _SMALL | {"model.hidden": [64, 64], "steps": 5000}
-_LARGE: Settings = {"model.hidden": [200, 200, 200], "model.updates": 60}
+_LARGE: Settings = {"model.hidden": [200, 200, 200], "model.updates": 30}
 
 _WITH_MODEL: dict[str, Settings] = {
     "CartPole-v1": _TINY,
     "InvertedPendulum-v5": _TINY,
-    "MountainCarContinuous-v0": _TINY,
+    "MountainCarContinuous-v0": _TINY | {"real.episode_steps": 0},
     "Pendulum-v1": _TINY,
     "InvertedDoublePendulum-v5": _SMALL,
     "Reacher-v5": _SMALL,

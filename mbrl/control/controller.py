@@ -7,7 +7,7 @@ import torch
 
 from mbrl.agents.actors import Actor, make_actor, uniform_actor
 from mbrl.agents.exploration import exploring_actor
-from mbrl.config import Config
+from mbrl.config import Config, annealed
 from mbrl.control.head import Head, require_finite
 from mbrl.control.plan import Outcome, Plan
 from mbrl.control.real import RealSource
@@ -97,12 +97,15 @@ class Controller(Stateful):
         settings, count = self.config.real, len(self.heads)
         steps = settings.steps if self.rounds else max(settings.steps, settings.warmup)
         steps = min(steps, self.config.steps - self.real_steps)
+        longest = annealed(settings.episode_steps, self.progress)
         batches, mean_rewards, metrics = [], [math.nan] * count, Metrics()
         for index, (source, plan) in enumerate(zip(self.sources, plans, strict=True)):
             if share := (steps + (index + self.rounds) % count) // count:
                 head = self.heads[index if plan.act_as is None else plan.act_as]
                 actor = self._actor(head, source)
-                batch, episodes = source.collect(actor, share, head.agent, plan.guided_resets)
+                batch, episodes = source.collect(
+                    actor, share, head.agent, plan.guided_resets, longest
+                )
                 batches.append(batch)
                 mean_rewards[index] = float(batch.reward.mean())
                 metrics |= episodes if index == leader else {}
@@ -115,7 +118,7 @@ class Controller(Stateful):
         config, policy, random = self.config, head.agent.policy, source.random
         if self.rounds == 0 and config.real.random_warmup:
             return uniform_actor(policy, random)
-        actor = make_actor(policy, random)
+        actor = make_actor(policy, random, config.real.noise_correlation)
         if self.env is None or self.rounds == 0 or not config.real.explore:
             return actor
         return exploring_actor(

@@ -25,9 +25,12 @@ class RealSource(Stateful):
         self.initial_states = torch.empty(0, task.spaces.observation_size)
 
     def collect(
-        self, actor: Actor, steps: int, agent: Agent, guidance: float = 0.0
+        self, actor: Actor, steps: int, agent: Agent, guidance: float = 0.0, longest: float = 0
     ) -> tuple[Batch, Metrics]:
-        """With `guidance` above 0, the agent's critic picks among several resets."""
+        """With `guidance` above 0, the agent's critic picks among several resets.
+
+        With `longest` above 0, an episode is cut short after that many steps.
+        """
         task, rows, returns, lengths = self.task, [], [], []
         for _ in range(steps):
             observation = task.observation
@@ -35,7 +38,9 @@ class RealSource(Stateful):
                 observation = self._start_episode(agent, guidance)
             action, task_action, log_prob, self.memory, on_policy = actor(observation, self.memory)
             following, reward, terminated, truncated = task.step(task.spaces.for_env(task_action))
-            outcome = (reward, following, terminated, truncated and not terminated)
+            if is_cut := 0 < longest <= task.episode_steps:
+                task.observation = None
+            outcome = (reward, following, terminated, (truncated or is_cut) and not terminated)
             rows.append(
                 (observation, action, task_action, log_prob, *outcome, on_policy, self.memory)
             )

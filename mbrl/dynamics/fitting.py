@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mbrl.data import Batch, Buffer, Metrics, Stateful
 from mbrl.dynamics.ensemble import Ensemble, Prediction
-from mbrl.nets.soap import Soap
+from mbrl.nets import Soap
 
 VALIDATION_ROWS = 1000
 
@@ -23,16 +23,19 @@ class Fitter(Stateful):
     def __init__(self, ensemble: Ensemble, recent_rows: int, generator: Generator) -> None:
         self.ensemble, self.recent_rows, self.generator = ensemble, recent_rows, generator
         self.settings = ensemble.settings
-        self.optimizer = Soap(ensemble.net.parameters(), self.settings.weight_decay)
+        self.optimizer = Soap(ensemble.net.parameters())
         self.fitted = False
 
     def fit(self, buffer: Buffer) -> Metrics:
         settings, data = self.settings, buffer.data
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
-        for update in range(updates):
+        rates = [settings.learning_rate * (1 - 0.9 * update / updates) for update in range(updates)]
+        for rate in rates:
             loss = self._loss(*self._predict(data, self.training_slots(buffer)))
-            self.optimizer.step(loss, settings.learning_rate * (1 - 0.9 * update / updates))
+            self.optimizer.step(loss, rate)
+            for weight in self.optimizer.parameters:
+                weight.detach().mul_(1 - rate * settings.weight_decay)
             total += loss.detach()
         self.fitted = True
         return {"loss": total / updates} | self._validate(buffer)

@@ -11,7 +11,7 @@ from mbrl.agents import Agent, Policy
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics, Stateful, advantages
 from mbrl.data.returns import standardized
-from mbrl.nets import Optimizer
+from mbrl.nets.optimizer import OPTIMIZERS, Optimizer
 from mbrl.tasks import Spaces
 
 
@@ -30,7 +30,8 @@ class Learner(Stateful, ABC):
 
     def make_optimizer(self, *parts: nn.Module) -> Optimizer:
         """For the given parts of the agent, or for all of it."""
-        return Optimizer(self.agent.trainable(*parts), self.settings.max_grad_norm)
+        kind = OPTIMIZERS[self.config.agent.optimizer]
+        return kind(self.agent.trainable(*parts), self.settings.max_grad_norm)
 
     @abstractmethod
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:

@@ -10,7 +10,7 @@ from mbrl.agents.distributions import Gaussian
 from mbrl.config import Config, annealed
 from mbrl.data import Metrics, Stateful, lambda_returns
 from mbrl.dynamics import CyberEnv
-from mbrl.nets import Optimizer
+from mbrl.nets.optimizer import OPTIMIZERS
 
 TEMPERATURE_RATE = 0.01
 TEMPERATURE_RANGE = (1e-3, 3.0)
@@ -47,8 +47,9 @@ class ValueGradient(Stateful):
     def __init__(self, agent: Agent, env: CyberEnv, config: Config, generator: Generator) -> None:
         self.agent, self.env, self.config, self.settings = agent, env, config, config.vg
         self.generator, self.device = generator, generator.device
-        self.policy_optimizer = Optimizer(agent.trainable(agent.policy), config.vg.max_grad_norm)
-        self.critic_optimizer = Optimizer(agent.trainable(agent.critic), config.vg.max_grad_norm)
+        kind = OPTIMIZERS[config.agent.optimizer]
+        self.policy_optimizer = kind(agent.trainable(agent.policy), config.vg.max_grad_norm)
+        self.critic_optimizer = kind(agent.trainable(agent.critic), config.vg.max_grad_norm)
         self.temperature = torch.tensor(float(config.vg.temperature), device=self.device)
 
     def unroll(

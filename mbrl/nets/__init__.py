@@ -1,6 +1,6 @@
-"""The network and the optimiser that every learned part is made of."""
+"""The network and the optimisers that every learned part is made of."""
 
 from mbrl.nets.mlp import MLP
-from mbrl.nets.optimizer import Optimizer
+from mbrl.nets.optimizer import Optimizer, Soap
 
-__all__ = ["MLP", "Optimizer"]
+__all__ = ["MLP", "Optimizer", "Soap"]

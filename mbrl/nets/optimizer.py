@@ -1,4 +1,4 @@
-"""Adam with gradient clipping."""
+"""Adam and SOAP, with gradient clipping."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -17,15 +17,16 @@ def gradients(value: Tensor, parameters: Sequence[Tensor], keep_graph: bool = Fa
 
 
 class Optimizer(Stateful):
-    """Differentiates a loss for its own parameters only, then clips and steps in one kernel.
+    """Adam. It differentiates a loss for its own parameters only, then clips and steps at once.
 
     A step with a non-finite gradient changes nothing. Nothing here waits for the device.
     `torch.optim.Adam` would cost more per call than a small network's whole backward pass.
     """
 
+    square_decay = 0.999
+
     def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
-        self.max_norm = max_norm
-        self.parameters = Shared(parameters)
+        self.parameters, self.max_norm = _Shared(parameters), max_norm
         self.device = self.parameters[0].device
         self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
@@ -37,21 +38,70 @@ class Optimizer(Stateful):
         grads = [part.contiguous() for part in parts]
         with torch.no_grad():
             norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
-            adam(
-                *(self.parameters, grads, self.means, self.squares, [], self.steps),
-                fused=True,
-                grad_scale=(norm / self.max_norm).clamp(min=1),
-                found_inf=(norm * 0).nan_to_num(1),  # 0 where finite, else 1
-                lr=learning_rate,
-                weight_decay=0,
-                beta1=0.9,
-                beta2=0.999,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+            self._move(self.parameters, grads, norm, learning_rate)
         return norm
 
+    def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
+        adam(
+            *(weights, grads, self.means, self.squares, [], self.steps),
+            fused=True,
+            grad_scale=(norm / self.max_norm).clamp(min=1),
+            found_inf=(norm * 0).nan_to_num(1),  # 0 where finite, else 1
+            lr=rate,
+            weight_decay=0,
+            beta1=0.9,
+            beta2=self.square_decay,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
 
-class Shared(list[Tensor]):
+
+class Soap(Optimizer):
+    """One-sided SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's input side.
+
+    A layer's inputs are strongly correlated, which Adam's scaling of single weights cannot undo.
+    """
+
+    square_decay, covariance_decay = 0.99, 0.95
+    covariance_every, basis_every = 4, 40  # steps; both drift slowly, and cost more than a step
+
+    def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
+        super().__init__(parameters, max_norm)
+        self.count = 0
+        self.bases = {
+            index: torch.ones_like(weight[..., 0]).diag_embed()
+            for index, weight in enumerate(self.parameters)
+            if weight.dim() > 1 and weight.shape[-2] > 1
+        }
+        self.covariances = {index: torch.zeros_like(basis) for index, basis in self.bases.items()}
+
+    def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
+        moves = list(weights)  # vectors move in place, and matrices by a step in their basis
+        for index in self.bases:
+            if self.count % self.covariance_every == 0:
+                unit = (grads[index] / norm).nan_to_num(0, 0, 0)
+                self.covariances[index].mul_(self.covariance_decay).add_(unit @ unit.mT)
+            if self.count % self.basis_every == 0 or self.count in (4, 8, 16):
+                self._turn(index)
+            grads[index] = self.bases[index].mT @ grads[index]
+            moves[index] = torch.zeros_like(grads[index])
+        super()._move(moves, grads, norm, rate)
+        for index, basis in self.bases.items():
+            weights[index].add_(basis @ moves[index])
+        self.count += 1
+
+    def _turn(self, index: int) -> None:
+        """One step of power iteration for the basis, which the moments follow."""
+        old = self.bases[index]
+        self.bases[index] = torch.linalg.qr(self.covariances[index] @ old).Q.contiguous()
+        change = self.bases[index].mT @ old
+        self.means[index] = change @ self.means[index]
+        self.squares[index] = change.square() @ self.squares[index]
+
+
+OPTIMIZERS = {"adam": Optimizer, "soap": Soap}
+
+
+class _Shared(list[Tensor]):
     """Parameters that their module saves, so that `Stateful` passes over them here."""

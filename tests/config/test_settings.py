@@ -18,14 +18,14 @@ def test_numbers_as_people_type_them(typed):
 
 
 def test_layers_are_defaults_then_method_then_task_then_file_then_flags():
-    Path("my.toml").write_text("real.steps = 111\n[eval]\nepisodes = 3")
+    Path("my.toml").write_text("real.warmup = 111\n[eval]\nepisodes = 3")
     chosen = {"method": "dyna", "task.id": "Reacher-v5"}
-    assert resolve({"method": "ppo"}).real.steps == 2000
-    assert resolve({"method": "dyna"}).real.steps == 500
-    assert resolve(chosen).real.steps == 250
-    assert resolve(chosen, "my.toml").real.steps == 111
-    config = resolve(chosen | {"real.steps": 7}, "my.toml")
-    assert (config.real.steps, config.eval.episodes) == (7, 3)
+    assert resolve({"method": "ppo"}).real.warmup == 0
+    assert resolve({"method": "dyna"}).real.warmup == 1000
+    assert resolve(chosen).real.warmup == 500
+    assert resolve(chosen, "my.toml").real.warmup == 111
+    config = resolve(chosen | {"real.warmup": 7}, "my.toml")
+    assert (config.real.warmup, config.eval.episodes) == (7, 3)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -1,8 +1,8 @@
+import pytest
 import torch
 from torch.testing import assert_close
 
-from mbrl.nets import Optimizer
-from mbrl.nets.soap import Soap
+from mbrl.nets import Optimizer, Soap
 
 
 def test_it_equals_torchs_adam_with_clipping():
@@ -20,13 +20,14 @@ def test_it_equals_torchs_adam_with_clipping():
     assert_close(ours, theirs)
 
 
-def test_a_non_finite_gradient_changes_nothing():
-    weight = torch.ones(2, requires_grad=True)
-    optimizer = Optimizer([weight], 1.0)
+@pytest.mark.parametrize("kind", [Optimizer, Soap])
+def test_a_non_finite_gradient_changes_nothing(kind):
+    weight = torch.ones(2, 1, requires_grad=True)
+    optimizer = kind([weight], 1.0)
     assert not optimizer.step((weight * torch.nan).sum(), 0.1).isfinite()
-    assert weight.tolist() == [1, 1]
+    assert weight.tolist() == [[1], [1]]
     optimizer.step(weight.sum(), 0.1)
-    assert_close(weight, torch.full((2,), 0.9))
+    assert_close(weight, torch.full((2, 1), 0.9))
 
 
 def test_soap_solves_a_regression_on_correlated_inputs_where_adam_crawls(generator):

@@ -1,0 +1,54 @@
+"""Our speed beside what the machine can do at all."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from experiments.benchmarks.measuring import cpu_seconds, in_turn, started
+from mbrl.agents.actors import make_actor
+
+
+def _share_of_matmul(name: str, work: Callable[[], object], repeats: int) -> str:
+    """Only matrix products count as work."""
+    with FlopCounterMode(display=False) as counter:
+        work()
+    matrix = torch.randn(1024, 1024)
+    own, peak, ratio = in_turn(
+        lambda: counter.get_total_flops() / cpu_seconds(work, repeats) / 1e9,
+        lambda: 2 * 1024**3 / cpu_seconds(lambda: matrix @ matrix, 10) / 1e9,
+    )
+    return f"{name}: {own:.0f} GFLOP/s against {peak:.0f} for a large product: {ratio:.0%}"
+
+
+def arithmetic() -> Iterator[str]:
+    controller = started("HalfCheetah-v5").controller
+    fitter, vg, buffer = (
+        controller.fitter,
+        controller.heads[0].value_gradient,
+        controller.real_buffer,
+    )
+    assert fitter is not None and vg is not None
+    starts = buffer.sample(vg.settings.rollouts, controller.generator).observation
+    yield _share_of_matmul("Ensemble fitting", lambda: fitter.fit(buffer), 1)
+    yield _share_of_matmul("Value-gradient update", lambda: vg.update(starts, 0), 20)
+
+
+def collecting() -> Iterator[str]:
+    controller = started("HalfCheetah-v5").controller
+    source, agent = controller.sources[0], controller.heads[0].agent
+    actor, env = make_actor(agent.policy, source.random), source.task.env
+    actions = source.collect(actor, 1000, agent)[0].task_action.numpy()
+
+    def bare() -> None:
+        env.reset()
+        for action in actions:
+            env.step(action)
+
+    times = [
+        (cpu_seconds(lambda: source.collect(actor, 1000, agent)), cpu_seconds(bare))
+        for _ in range(9)
+    ]
+    own, alone = np.array(times).T * 1e3
+    yield f"A real step: {np.median(own - alone):.0f} µs more than env.step's {np.median(alone):.0f} µs"
