@@ -1,7 +1,5 @@
 """Critics."""
 
-import math
-
 import torch
 from torch import Generator, Tensor, nn
 
@@ -14,9 +12,7 @@ class Critic(nn.Module):
     """V(s), or Q(s, a) for squashed actions, in return units: [rows, outputs].
 
     The network's output is multiplied by the size of returns, so learning does not depend on the
-    rewards' scale. It is added to the value of the mean reward for ever: a critic that starts
-    from 0 sees little loss in a termination, and its agent learns to lunge and fall.
-    With `members`, there are that many networks: [members, rows, outputs].
+    rewards' scale. With `members`, there are that many networks: [members, rows, outputs].
     """
 
     def __init__(
@@ -33,7 +29,11 @@ class Critic(nn.Module):
         super().__init__()
         settings = config.agent
         self.scaler, self.reward_scaler, self.members = scaler, reward_scaler, members
-        self.horizon = 1 / (1 - config.discount)
+        horizon = 1 / (1 - config.discount)
+        # A critic that starts from 0 sees little loss in a termination, so its agent lunges.
+        self.prior_steps = horizon * settings.critic_prior
+        # Outputs should be a few units: of the whole value, or of what the prior leaves.
+        self.scale_steps = horizon ** (0.5 if settings.critic_prior else 0.75)
         self.net = MLP(
             [len(scaler.mean) + action_size, *settings.hidden, outputs],
             settings.activation,
@@ -47,7 +47,7 @@ class Critic(nn.Module):
 
     @property
     def scale(self) -> Tensor:
-        return self.reward_scaler.magnitude * math.sqrt(self.horizon)
+        return self.reward_scaler.magnitude * self.scale_steps
 
     def values(
         self,
@@ -63,7 +63,7 @@ class Critic(nn.Module):
         if self.members is not None:
             inputs = inputs.expand(self.members, -1, -1)
         outputs = (self.target_net if target else self.net).forward(inputs, dropout)
-        return torch.addcmul(self.reward_scaler.mean * self.horizon, outputs, self.scale)
+        return torch.addcmul(self.reward_scaler.mean * self.prior_steps, outputs, self.scale)
 
     def loss(self, value: Tensor, target: Tensor) -> Tensor:
         """Squared errors in the network's own units, one per row."""

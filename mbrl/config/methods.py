@@ -27,6 +27,7 @@ _DYNA_ON_POLICY: Settings = _DYNA | {
     "agent.initial_std": 0.6,
     "agent.min_std": [0.4, 0.1],
     "agent.scaler_rate": 0.1,
+    "agent.critic_prior": True,
     "learner.learning_rate": [2e-3, 1e-4],
     "learner.critic_learning_rate": 3e-3,
     "learner.epochs": 2,

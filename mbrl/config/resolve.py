@@ -75,9 +75,10 @@ def chosen_settings(settings: Mapping[str, Any], file: str | Path | None = None)
 def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None = None) -> Config:
     """The full, validated settings for a few chosen ones, such as `{"method": "ppo"}`."""
     chosen = chosen_settings(settings or {}, file)
-    method = method_settings(str(chosen.get("method", Config().method)))
+    name, task = str(chosen.get("method", Config().method)), str(chosen.get("task.id", ""))
+    method = method_settings(name)
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
-    presets = method | task_settings(str(chosen.get("task.id", "")), with_model.model.enabled)
+    presets = method | task_settings(task, name, with_model.model.enabled)
     config = validate(presets | chosen)
     if "model.elites" not in chosen:  # fewer members need no second flag
         elites = min(config.model.elites, config.model.members)

@@ -72,6 +72,8 @@ class AgentSettings(Section):
     """let the standard deviation depend on the state"""
     scaler_rate: Fraction = 1.0
     """how far the agent's scalers move to the true statistics each round"""
+    critic_prior: bool = False
+    """the critic starts from the value of earning the mean reward for ever"""
     critic_norm: bool = False
     """layer normalisation in the critic"""
     critic_dropout: Annotated[Fraction, Field(lt=1)] = 0.0

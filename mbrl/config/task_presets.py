@@ -29,8 +29,11 @@ _WITH_MODEL: dict[str, Settings] = {
 }
 
 
-def task_settings(task: str, with_model: bool) -> Settings:
-    return _ALWAYS.get(task, {}) | (_WITH_MODEL.get(task, {}) if with_model else {})
+def task_settings(task: str, method: str, with_model: bool) -> Settings:
+    sizes = _WITH_MODEL.get(task, {}) if with_model else {}
+    if method == "mbpo":  # a baseline keeps its published model
+        sizes = {key: value for key, value in sizes.items() if not key.startswith("model.")}
+    return _ALWAYS.get(task, {}) | sizes
 
 
 def preset_arguments(task: str, args: Settings) -> Settings:

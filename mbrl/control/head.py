@@ -21,6 +21,8 @@ from mbrl.learners import ValueGradient, find_learner
 from mbrl.learners.tracking import track
 from mbrl.tasks import Spaces
 
+MIN_SURVIVAL = 0.2  # bounds the extra rollouts that make up for early ends
+
 
 class Head(Stateful):
     def __init__(
@@ -40,6 +42,7 @@ class Head(Stateful):
             generator = make_generator(seed, "value gradient", device)
             self.value_gradient = ValueGradient(self.agent, env, config, generator)
         self.cyber_steps = 0
+        self.survival = 1.0  # the share of its horizon that a rollout has lately lasted
 
     def train(
         self,
@@ -64,13 +67,14 @@ class Head(Stateful):
         horizon = plan.horizon or round(annealed(config.cyber.horizon, progress))
         for _ in range(turns):
             with phases.run("cyber") as log:
-                rollouts = math.ceil(wanted / turns / horizon)
+                rollouts = math.ceil(wanted / turns / horizon / self.survival)
                 starts = self.start_states(plan, rollouts, real_buffer, initial_states)
                 cyber, stats = self.env.rollout(
                     self.agent.policy.decide, starts, horizon, self.generator
                 )
                 log.append(stats)
                 self.cyber_steps += cyber.rows
+                self.survival = max(MIN_SURVIVAL, cyber.rows / rollouts / horizon)
                 if cyber.rows == 0:
                     continue
                 stats["mean_reward"] = cyber.reward.mean()

@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from mbrl.agents import Policy
 from mbrl.agents.critic import Critic
+from mbrl.agents.distributions import Gaussian, frozen
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics
 from mbrl.learners.base import probability_ratio
@@ -22,7 +23,8 @@ def qprop_surrogate(
 ) -> Callable[[], Tensor]:
     """θ ↦ mean(ρ(A − ηĀ) + ηQ(s, μ(s))), with Ā = ∇ₐQ(s, μ)·(a − μ).
 
-    Both terms are in the advantage's units: scaling one alone would bias the gradient.
+    Both terms are in the advantage's units: scaling one alone would bias the gradient. Ā is kept
+    from the standard deviation, where it cancels nothing and its gate would only push upwards.
     """
     state = batch.observation
     mean = policy.distribution(state).mode().detach().requires_grad_()
@@ -30,12 +32,16 @@ def qprop_surrogate(
     linear = (slope * (batch.action - mean.detach())).sum(-1)
     agreement = (advantage * linear).sign() * batch.on_policy
     gate = agreement if variant == "aggressive" else agreement.relu()
-    residual = (advantage - gate * linear) * batch.on_policy
+    log_std = frozen(policy.distribution(state))[-1]
 
     def surrogate() -> Tensor:
         distribution = policy.distribution(state)
-        ratio = probability_ratio(distribution.log_prob(batch.action), batch.log_prob)
-        return (ratio * residual + gate * q(state, distribution.mode())).mean()
+        ratio, ratio_of_mean = (
+            probability_ratio(each.log_prob(batch.action), batch.log_prob)
+            for each in (distribution, Gaussian(distribution.mode(), log_std))
+        )
+        control = q(state, distribution.mode()) - ratio_of_mean * linear
+        return (ratio * advantage * batch.on_policy + gate * control).mean()
 
     return surrogate
 
