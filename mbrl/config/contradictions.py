@@ -1,6 +1,7 @@
 """Settings that are each in range, but cannot hold together."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from mbrl.config.settings import Config
 from mbrl.errors import unknown
@@ -26,9 +27,10 @@ def contradictions(config: Config) -> Iterator[str]:
     for key, ramp in (("cyber.horizon", config.cyber.horizon), ("vg.horizon", config.vg.horizon)):
         if not all(1 <= end <= 10_000 for end in ramp[:2]):
             yield f"{key} must be from 1 to 10,000."
-    for name in ("guided_resets", "stored_starts", "real_share"):
-        if max(getattr(schedule, name)[:2]) > 1:
-            yield f"schedule.{name} must be at most 1."
+    shares = ("schedule.guided_resets", "schedule.stored_starts", "schedule.real_share")
+    for key in (*shares, "options.epsilon", "real.noise_correlation"):
+        if max(attrgetter(key)(config)[:2]) > 1:
+            yield f"{key} must be at most 1."
     if min(*schedule.real_share[:2], *schedule.real_share_levels) < 1e-4:
         yield "schedule.real_share and its levels must be at least 0.0001."
     if learner.kind in ("trpo", "ppo-kl", "qprop") and min(learner.max_kl[:2]) == 0:
@@ -37,8 +39,6 @@ def contradictions(config: Config) -> Iterator[str]:
         yield "vg.invert is for unsquashed actions: set agent.squash to clip."
     if learner.kind == "sac" and config.agent.squash != "tanh":
         yield "sac needs agent.squash to be tanh."
-    if max(config.options.epsilon[:2]) > 1:
-        yield "options.epsilon must be at most 1."
     if config.real.capacity < config.real.steps:
         yield "real.capacity must hold at least one round of real.steps."
     if schedule.kind == "multi-head" and config.real.steps < 3:

@@ -21,7 +21,9 @@ _DYNA: Settings = {
     "real.episode_steps": [100, 1000],
 }
 _DYNA_ON_POLICY: Settings = _DYNA | {
-    "real.noise_correlation": 0.5,
+    "discount": 0.995,
+    "cyber.horizon": 40,
+    "real.noise_correlation": [0, 0.7, 0.4],  # it topples a beginner, but gets a stander moving
     "agent.activation": "hardswish",
     "agent.optimizer": "soap",
     "agent.initial_std": 0.6,
@@ -35,6 +37,7 @@ _DYNA_ON_POLICY: Settings = _DYNA | {
     "learner.max_kl": 0.1,
     "learner.trusted_rows": 5000,
     "schedule.real_share": 0.00625,  # eight cyber batches a round
+    "schedule.real_share_levels": [0.00625, 1],
 }
 _VALUE_GRADIENT: Settings = _DYNA_ON_POLICY | {
     "agent.squash": "tanh",
@@ -72,6 +75,7 @@ _DYNA_OFF_POLICY: Settings = {
     "model.enabled": True,
     "real.steps": 250,
     "schedule.real_share": 0.025,
+    "schedule.real_share_levels": [0.025, 1],
     "cyber.batch": 2500,
     "cyber.horizon": 5,
     "cyber.capacity": 50_000,

@@ -49,7 +49,7 @@ class RealSettings(Section):
     """update the learner on real data"""
     episode_steps: Ramp = (0.0,)
     """cut training episodes short after this many steps; 0 never does"""
-    noise_correlation: Annotated[Fraction, Field(lt=1)] = 0.0
+    noise_correlation: Ramp = (0.0,)
     """between a flat Gaussian policy's noise on successive steps, which then explores further"""
     explore: Fraction = 0.0
     """probability of acting along the value gradient (model-based action exploration)"""

@@ -118,7 +118,7 @@ class Controller(Stateful):
         config, policy, random = self.config, head.agent.policy, source.random
         if self.rounds == 0 and config.real.random_warmup:
             return uniform_actor(policy, random)
-        actor = make_actor(policy, random, config.real.noise_correlation)
+        actor = make_actor(policy, random, annealed(config.real.noise_correlation, self.progress))
         if self.env is None or self.rounds == 0 or not config.real.explore:
             return actor
         return exploring_actor(

@@ -32,15 +32,14 @@ def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generat
         "value_grad_norm": (whole - reward_part).norm(),
         "cosine": _unit(whole) @ _unit(likelihood_ratio),
     }
-    elites = vg.env.ensemble.settings.elites
-    if elites > 1:
+    elites = torch.randperm(vg.env.ensemble.settings.elites, generator=generator, device=vg.device)
+    if len(elites) > 1:  # a random pair
         noise, directions = generator.get_state(), []
-        for elite in range(elites):
-            generator.set_state(noise)  # the same noise for all, so only the members differ
+        for elite in elites[:2].tolist():
+            generator.set_state(noise)  # the same noise for both, so only the members differ
             value = vg.returns(vg.unroll(starts[::4], horizon, generator, elite))[0].mean()
             directions.append(_unit(gradients(value, weights)))
-        cosines = torch.stack(directions) @ torch.stack(directions).T
-        metrics["member_agreement"] = (cosines.sum() - cosines.trace()) / (elites * (elites - 1))
+        metrics["member_agreement"] = directions[0] @ directions[1]
     return metrics
 
 

@@ -14,7 +14,7 @@ from mbrl.nets.optimizer import gradients
 from mbrl.tasks import Spaces
 
 Product = Callable[[Tensor], Tensor]
-FISHER_ROWS = 2048  # enough for the curvature; with half, most first steps overshoot the bound
+FISHER_ROWS = 2048  # the curvature needs fewer rows than the gradient
 SHRINK = 0.8
 
 

@@ -8,7 +8,7 @@ from tests.helpers import bandit_batch, make_batch, make_learner, set_output
 
 def test_n_step_returns_keep_the_terminal_reward_and_bootstrap_after_the_window():
     learner = make_learner("a2c", {"discount": 0.75})
-    set_output(learner.agent.critic.net, 4)  # V = 8
+    set_output(learner.agent.critic.net, 8 / learner.agent.critic.scale)
     batch = windowed(make_batch(reward=[1, 2, 4, 8], terminated=[0, 0, 0, 1]), 2)
     assert learner.estimate(batch).target.tolist() == pytest.approx([7, 8, 10, 8])
 

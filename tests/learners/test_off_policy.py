@@ -8,7 +8,8 @@ from tests.helpers import bandit_batch, flat, holding, make_batch, make_learner,
 
 def test_td3_bootstraps_from_the_lower_target_critic_unless_terminated():
     learner = make_learner("td3", {"discount": 0.75})
-    set_output(learner.agent.critic.target_net, [[[4.0]], [[2.0]]])  # values of 8 and 4
+    critic = learner.agent.critic
+    set_output(critic.target_net, torch.tensor([[[8.0]], [[4.0]]]) / critic.scale)
     assert learner.targets(make_batch(reward=[1, 1], terminated=[0, 1])).tolist() == [4, 1]
 
 

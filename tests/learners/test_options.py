@@ -82,14 +82,14 @@ def test_the_value_is_taken_over_the_options_of_each_state():
 def option_critic():
     """Q = (0, 8), V = 7 and β = 0.5 everywhere."""
     learner = make_learner("option-critic", {"discount": 0.75, "options.epsilon": 0.25})
-    set_output(learner.agent.critic.net, [0, 4])
+    set_output(learner.agent.critic.net, torch.tensor([0, 8]) / learner.agent.critic.scale)
     set_output(learner.agent.policy.terminator, 0)
     return learner
 
 
 def test_the_target_worked_by_hand():
     _, loss = option_critic().losses(make_batch(reward=[1], memory=[[0, 0, 0]]), 0)
-    assert loss.item() == pytest.approx(((1 + 0.75 * (0.5 * 0 + 0.5 * 7)) / 2) ** 2)
+    assert loss.item() == pytest.approx(((1 + 0.75 * (0.5 * 0 + 0.5 * 7)) / 4**0.75) ** 2)
 
 
 @pytest.mark.parametrize(("option", "terminated", "direction"), [(0, 0, 1), (1, 0, -1), (0, 1, 0)])
