@@ -41,7 +41,7 @@ def _times_to(task: str, wanted: float, seed: int) -> tuple[float, float]:
     )
     while not ours.finished and own == math.inf:
         own = ours.cpu_seconds if ours.advance()["eval/return"] >= wanted else math.inf
-    for _, value, seconds in sb3.curve(task, "ppo", seed, 150_000, 4000, episodes=3):  # noqa: B007
+    for _, value, seconds in sb3.curve(task, "ppo", seed, 100_000, 4000, episodes=3):  # noqa: B007
         if value >= wanted:
             break
     return own, seconds
