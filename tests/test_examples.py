@@ -4,6 +4,7 @@ import mbrl
 from tests.helpers import TINY, train_tiny
 
 SMALL = {"real.steps": 200, "real.warmup": 200, "model.hidden": [32], "model.members": 2}
+SMALL |= {"cyber.horizon": 10, "vg.rollouts": 50, "discount": 0.95}
 
 
 @pytest.mark.parametrize("method", ["dyna", "dyna-examples.my_learner:PolicyGradient"])

@@ -51,4 +51,5 @@ def collecting() -> Iterator[str]:
         for _ in range(9)
     ]
     own, alone = np.array(times).T * 1e3
-    yield f"A real step: {np.median(own - alone):.0f} µs more than env.step's {np.median(alone):.0f} µs"
+    extra = np.median(own - alone)
+    yield f"A real step: {extra:.0f} µs more than env.step's {np.median(alone):.0f} µs"

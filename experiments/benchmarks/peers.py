@@ -22,7 +22,7 @@ def sac() -> Iterator[str]:
         lambda: cpu_seconds(lambda: peer.learn(200, reset_num_timesteps=False)) / 200,
         lambda: cpu_seconds(ours.advance) / steps,
     )
-    yield f"CPU time per real step: dyna {own * 1e3:.1f} ms, SAC {theirs * 1e3:.1f} ms: {ratio:.1f}×"
+    yield f"Per real step: dyna {own * 1e3:.1f} ms, SAC {theirs * 1e3:.1f} ms: {ratio:.1f}×"
 
 
 def threshold() -> Iterator[str]:

@@ -51,9 +51,10 @@ def _train(*thread_counts: int, steps: int = 5000) -> float:
 
 def threads() -> Iterator[str]:
     one, two, pair = _train(1), _train(2), _train(1, 1)
-    yield f"5,000 steps: {one:.0f} s on one thread, {two:.0f} s on two, {pair:.0f} s for two runs at once"
+    yield f"5,000 steps: one thread {one:.0f} s, two {two:.0f} s, two runs at once {pair:.0f} s"
 
 
 def memory() -> Iterator[str]:
     _train(1, steps=50_000)
-    yield f"Peak memory of a default run: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3:.0f} MB"
+    kilobytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss  # as Linux counts
+    yield f"Peak memory of a default run: {kilobytes * 1024 / 1e6:.0f} MB"

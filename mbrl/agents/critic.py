@@ -33,7 +33,7 @@ class Critic(nn.Module):
         # A critic that starts from 0 sees little loss in a termination, so its agent lunges.
         self.prior_steps = horizon * settings.critic_prior
         # Outputs should be a few units: of the whole value, or of what the prior leaves.
-        self.scale_steps = horizon ** (0.5 if settings.critic_prior else 0.75)
+        self.scale_steps: float = horizon ** (0.5 if settings.critic_prior else 0.75)
         self.net = MLP(
             [len(scaler.mean) + action_size, *settings.hidden, outputs],
             settings.activation,

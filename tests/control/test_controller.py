@@ -129,3 +129,23 @@ def test_the_training_process_is_the_round_of_mbrl_train():
     changes = np.diff([row["real/mean_reward"] for row in run.metrics[1:]])
     assert [step[1] for step in steps] == [0, *np.sign(changes)]
     assert_identical(dict(env.controller.heads[0].agent.policy.state_dict()), weights(run))
+
+
+def test_young_episodes_are_cut_short_and_still_bootstrap():
+    run = controller({"real.episode_steps": [4, 12, 0.3]})
+    for _ in range(2):
+        run.round([Plan()])
+    rows = run.real_buffer.data
+    new_episode = (rows.observation[1:] != rows.next_observation[:-1]).any(1).nonzero()[:, 0] + 1
+    assert new_episode.tolist() == [4, 8, 12, 16, 20, 24, 28, 40]
+    assert rows.truncated[new_episode - 1].all() and not rows.terminated.any()
+
+
+def test_more_rollouts_make_up_for_early_ends():
+    def after_two_steps(state, action, following):
+        calls.append(len(state))
+        return torch.full((len(state),), len(calls) % 4 == 3)  # the first call is a trial
+
+    calls = []
+    run = train_tiny(method="dyna-ppo", steps=30, termination=after_two_steps)
+    assert run.metrics[-1]["cyber_steps"] == 20 + 40

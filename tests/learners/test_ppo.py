@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from mbrl.learners.ppo import clipped_surrogate
 from mbrl.learners.ppo_kl import adapt
 from mbrl.tasks.spaces import read_spaces
-from tests.helpers import bandit_batch, flat, make_batch, make_learner
+from tests.helpers import bandit_batch, flat, make_batch, make_learner, set_output
 
 
 def test_the_clipped_surrogate_worked_by_hand():
@@ -37,6 +37,14 @@ def test_a_small_batch_and_an_annealed_rate_move_the_policy_less():
 
     assert moved({"learner.trusted_rows": 2560}) < moved({}) / 20
     assert moved({"learner.learning_rate": [3e-4, 0]}, progress=1) == 0
+
+
+def test_a_mean_beyond_the_bounds_is_pulled_back():
+    learner = make_learner("ppo", {"ppo.overshoot": 0.1, "learner.learning_rate": 0.01})
+    set_output(learner.agent.policy.net, 3)
+    batch = bandit_batch(learner)
+    learner.update(batch._replace(on_policy=~batch.on_policy), None, 0)
+    assert learner.agent.policy.distribution(batch.observation).mean.mean() < 2.7
 
 
 def test_advantages_and_losses_match_stable_baselines3():

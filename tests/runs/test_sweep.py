@@ -12,7 +12,7 @@ from tests.helpers import POINT, ROOT, TINY
 
 def test_a_dry_run_lists_runs_by_what_varies(capsys):
     Path("study.toml").write_text(
-        'tasks = ["pendulum-v1"]\nmethods = ["ppo", "sac"]\nseeds = 2\n[grid]\ndiscount = [0.9, 0.8]'
+        'tasks = ["pendulum-v1"]\nmethods = ["ppo", "sac"]\nseeds = 2\ngrid.discount = [0.9, 0.8]'
     )
     assert main(["sweep", "study.toml", "--dry-run"]) == 0
     lines = capsys.readouterr().out.splitlines()
