@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 PALETTE = (
@@ -88,6 +88,7 @@ def log_axis(panel: Axes) -> None:
     panel.set_yscale("log")
     panel.yaxis.set_major_formatter(FuncFormatter(short_number))
     low, high = panel.get_ylim()
-    if high < 10 * low:
-        panel.yaxis.set_major_locator(MaxNLocator(4))
+    if high < 100 * low:
+        close = high < 5 * low
+        panel.yaxis.set_major_locator(MaxNLocator(4) if close else LogLocator(subs=(1, 2, 5)))
     panel.minorticks_off()

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -31,7 +32,7 @@ Lines = list[tuple[int, list[str]]]  # with their numbers
 
 def read_curves(path: Path) -> pd.DataFrame:
     """Without a task or a method in the file, its name stands for the method."""
-    text = decode_text(path.read_bytes())
+    text = unicodedata.normalize("NFC", decode_text(path.read_bytes()))  # é is one name
     delimiter, columns, lines = _find_table(text, path)
     cells = {
         name: [(number, _cell(row, index)) for number, row in lines]

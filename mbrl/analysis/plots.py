@@ -13,6 +13,7 @@ from mbrl.analysis.measures import GROUP, RUN, mean_curves
 
 Styles = Mapping[str, Style]
 DASHES = ("-", "--", ":", "-.")
+MAX_POINTS = 100
 
 
 class Panel(NamedTuple):
@@ -109,13 +110,20 @@ def metric_figure(metrics: pd.DataFrame, styles: Styles, wanted: Sequence[Panel]
     for (_, spec, means), panel in zip(cells, panels, strict=True):
         for method, lines in means.groupby("method"):
             for name in lines:
-                line = lines[name].dropna().droplevel("method")
+                line = _thinned(lines[name].dropna().droplevel("method"))
                 look = styles[method] | {"linestyle": dashes.get(name, "-"), "linewidth": 1}
                 panel.plot(line, **_visible(look, len(line)))
         if spec.log:
             log_axis(panel)
         panel.set(xlabel="real steps", ylabel=spec.label)
     return figure
+
+
+def _thinned(line: pd.Series) -> pd.Series:
+    """Means of neighbouring points, where there are too many to read."""
+    blocks = np.arange(len(line)) // max(1, len(line) // MAX_POINTS)
+    means = line.reset_index().groupby(blocks).mean()
+    return means.set_index("real_steps")[line.name]
 
 
 def phase_figure(metrics: pd.DataFrame, styles: Styles) -> Figure | None:

@@ -37,6 +37,7 @@ def final_returns(curves: pd.DataFrame) -> pd.DataFrame:
         row |= {"counted": len(returns), "seeds": len(seeds), "cpu_seconds": cpu}
         rows.append(row | {"note": "; ".join(notes)})
     columns = ["real_steps", "return", "low", "high", "worst", "counted", "seeds", "cpu_seconds"]
+    rows.sort(key=lambda row: "counted" not in row)  # published means come last
     return pd.DataFrame(rows).reindex(columns=[*GROUP, *columns, "note"])
 
 
