@@ -29,7 +29,7 @@ def estimates(batches: int = 2000) -> dict[str, Tensor]:
     generator = torch.Generator().manual_seed(0)
     policy = Policy(
         Spaces(1, 1, (-9.0,), (9.0,)),
-        resolve({"agent.initial_std": STD, "agent.hidden": [1]}),
+        resolve({"method": "qprop", "agent.initial_std": STD, "agent.hidden": [1]}),
         generator,
     )
     weight, mean = policy.net.layers[-1]

@@ -10,7 +10,11 @@ SMALL |= {"cyber.horizon": 10, "vg.rollouts": 50, "discount": 0.95}
 @pytest.mark.parametrize("method", ["dyna", "dyna-examples.my_learner:PolicyGradient"])
 def test_the_example_task_is_learned_by_ours_and_by_the_example_learner(method):
     settings = {"task.args.friction": 0.2, "task.reward": "examples.my_task:reward"}
-    settings |= SMALL | {"cyber.batch": 1000, "schedule.real_share": 0.02}
+    settings |= SMALL | {
+        "cyber.batch": 1000,
+        "schedule.real_share": 0.02,
+        "learner.trusted_rows": 1000,
+    }
     run = mbrl.train("examples.my_task:Puck-v0", method, 1400, settings=settings, quiet=True)
     assert run.final_return > run.metrics[0]["eval/return"] / 2
 

@@ -44,7 +44,7 @@ def standardized(values: Tensor, counted: Tensor) -> Tensor:
     count = counted.sum()
     centred = (values - (values * counted).sum() / count.clamp(min=1) * (count > 1)) * counted
     variance = centred.square().sum() / (count - 1).clamp(min=1)
-    return centred / (variance.sqrt() + 1e-8)
+    return centred / variance.sqrt().clamp(min=1e-12)
 
 
 def explained_variance(prediction: Tensor, target: Tensor) -> Tensor:

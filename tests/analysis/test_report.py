@@ -8,7 +8,7 @@ from tests.helpers import train_tiny
 
 
 def test_the_report_holds_every_figure_and_table_and_runs_in_progress(capsys):
-    train_tiny(out="runs/a", settings={"schedule.kind": "multi-head", "real.steps": 36})
+    train_tiny(out="runs/a", settings={"schedule.kind": "multi-head", "real.steps": 48})
     train_tiny(method="hppo", out="runs/b")
     going = train_tiny(method="hppo", out="runs/c", seed=1)
     going.log_file.write_bytes(going.log_file.read_bytes()[:-30])

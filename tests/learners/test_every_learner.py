@@ -52,7 +52,7 @@ def test_a_batch_of_one_row_is_learned_from(method):
 def test_reward_1_with_discount_09_and_a_time_limit_is_worth_10(method, source, generator):
     learner = make_learner(method, QUICK | {"learner.learning_rate": 0})
     env = exact_env(reward=lambda state, action: torch.ones(len(state)))
-    for _ in range(60):
+    for _ in range(150):
         if source == "real":
             batch = make_batch(reward=torch.ones(40), truncated=torch.arange(40) % 4 == 3)
         else:

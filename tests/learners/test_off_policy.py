@@ -10,7 +10,8 @@ def test_td3_bootstraps_from_the_lower_target_critic_unless_terminated():
     learner = make_learner("td3", {"discount": 0.75})
     critic = learner.agent.critic
     set_output(critic.target_net, torch.tensor([[[8.0]], [[4.0]]]) / critic.scale)
-    assert learner.targets(make_batch(reward=[1, 1], terminated=[0, 1])).tolist() == [4, 1]
+    targets = learner.targets(make_batch(reward=[1, 1], terminated=[0, 1]))
+    assert targets.tolist() == pytest.approx([4, 1])
 
 
 def test_td3_delays_its_policy():

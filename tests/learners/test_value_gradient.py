@@ -18,6 +18,7 @@ def value_gradient(env, settings=None):
         "discount": 0.9,
         "vg.temperature": 0,
         "agent.squash": "clip",
+        "agent.state_std": False,
         "agent.initial_std": 0.05,
     }
     learner = make_learner("dyna-vg", plain | (settings or {}))

@@ -41,7 +41,7 @@ def test_a_task_without_a_time_limit_is_evaluated_up_to_a_cut_off():
 def test_the_rewards_scale_does_not_change_what_is_learned(method):
     small, large = (
         weights(train_tiny(POINT, method, f"run{k}", {"task.args.reward_scale": k, "steps": 50}))
-        for k in (0.001, 10_000)
+        for k in (2**-10, 2**14)  # about 0.001 and 10,000, without rounding errors of their own
     )
     torch.testing.assert_close(small, large, atol=2e-3, rtol=0)
 
