@@ -91,6 +91,10 @@ def test_adaptive_trains_as_far_as_the_model_is_accurate():
     assert good.max_disagreement == pytest.approx(0.4)
 
 
+def test_adaptive_distrusts_a_model_that_predicts_only_the_newest_rows():
+    assert adaptive_after({"fresh_error": 0.01, "holdout_error": 0.8}).real_share == 1
+
+
 @pytest.mark.parametrize(("real_return", "stops"), [(0, True), (8, False)])
 def test_adaptive_stops_where_only_the_model_sees_an_improvement(real_return, stops):
     before = {"predicted_return": 1, "real_return": 1, "optimism": 0}

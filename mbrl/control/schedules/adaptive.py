@@ -7,6 +7,8 @@ from mbrl.config import Config, annealed
 from mbrl.control.plan import Outcome, Plan
 from mbrl.control.schedules.simple import Fixed
 
+# A settled policy's fresh rows are easy for any model, but rollouts start from older states too.
+ERRORS = ("model/fresh_error", "model/fresh_reward_error", "model/holdout_error")
 GOOD_ERROR, USELESS_ERROR = 0.2, 0.5  # scaled squared errors; predicting the mean scores 1
 HORIZON_ERROR = 3.0  # the one-step errors of a rollout may add up to this
 MAX_OPTIMISM = 0.5  # predicted minus real reward per step, relative to the rewards' size
@@ -34,11 +36,9 @@ class Adaptive(Fixed):
 
     def observe(self, outcome: Outcome) -> dict[str, float]:
         metrics = outcome.metrics
-        if "model/fresh_error" in metrics:
-            error = max(metrics["model/fresh_error"], metrics["model/fresh_reward_error"])
+        if "model/disagreement" in metrics:  # the first round has no model to test beforehand
             self.max_disagreement = DISAGREEMENT_FACTOR * metrics["model/disagreement"] or math.inf
-        else:  # the first round has no model to test beforehand
-            error = metrics.get("model/holdout_error", 1.0)
+        error = max((metrics[name] for name in ERRORS if name in metrics), default=1.0)
         error = min(1.0, error)  # so that one wild batch is soon forgotten
         self.error = error if self.error is None else (self.error + error) / 2
 
