@@ -19,6 +19,11 @@ class Agent(nn.Module):
         self.critic = Critic(policy.scaler, self.reward_scaler, config, generator, **shape)
         self.to(generator.device)
 
+    @property
+    def discount(self) -> float:
+        """The γ in force, which is below the configured one while `foresight` is below 1."""
+        return self.critic.discount
+
     def observe(self, real: Batch) -> None:
         """Updates the scalers, which must see real data only."""
         self.policy.scaler.update(real.observation)

@@ -29,9 +29,8 @@ class Critic(nn.Module):
         super().__init__()
         settings = config.agent
         self.scaler, self.reward_scaler, self.members = scaler, reward_scaler, members
+        self.discount, self.has_prior = config.discount, settings.critic_prior
         horizon = 1 / (1 - config.discount)
-        # A critic that starts from 0 sees little loss in a termination, so its agent lunges.
-        self.prior_steps = horizon * settings.critic_prior
         # Outputs should be a few units: of the whole value, or of what the prior leaves.
         self.scale_steps: float = horizon ** (0.5 if settings.critic_prior else 0.75)
         self.net = MLP(
@@ -63,7 +62,9 @@ class Critic(nn.Module):
         if self.members is not None:
             inputs = inputs.expand(self.members, -1, -1)
         outputs = (self.target_net if target else self.net).forward(inputs, dropout)
-        return torch.addcmul(self.reward_scaler.mean * self.prior_steps, outputs, self.scale)
+        # A critic that starts from 0 sees little loss in a termination, so its agent lunges.
+        prior_steps = self.has_prior / (1 - self.discount)
+        return torch.addcmul(self.reward_scaler.mean * prior_steps, outputs, self.scale)
 
     def loss(self, value: Tensor, target: Tensor) -> Tensor:
         """Squared errors in the network's own units, one per row."""

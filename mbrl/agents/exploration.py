@@ -12,27 +12,17 @@ from mbrl.tasks.spaces import Array
 
 
 def action_gradient(
-    agent: Agent,
-    env: CyberEnv,
-    state: Tensor,
-    action: Tensor,
-    discount: float,
-    generator: Generator,
+    agent: Agent, env: CyberEnv, state: Tensor, action: Tensor, generator: Generator
 ) -> Tensor:
     """The one-step value gradient ∂r/∂a + γ(∂f/∂a)ᵀ∇V(f(s, a)), masked at termination."""
     action = action.detach().requires_grad_()
     next_state, reward, terminated = env.step(state, agent.policy.to_task(action), generator)
-    value = reward + discount * agent.value(next_state) * ~terminated
+    value = reward + agent.discount * agent.value(next_state) * ~terminated
     return torch.autograd.grad(value.sum(), action)[0]
 
 
 def exploring_actor(
-    ordinary: Actor,
-    agent: Agent,
-    env: CyberEnv,
-    probability: float,
-    discount: float,
-    random: Random,
+    ordinary: Actor, agent: Agent, env: CyberEnv, probability: float, random: Random
 ) -> Actor:
     """Sometimes acts μ + α·|z|·g/‖g‖, with α the policy's mean standard deviation."""
     policy, device = agent.policy, agent.policy.log_std.device
@@ -48,7 +38,7 @@ def exploring_actor(
         with torch.no_grad():
             gaussian = policy.distribution(state, remembered)
         assert isinstance(gaussian, Gaussian)
-        gradient = action_gradient(agent, env, state, gaussian.mean, discount, generator)
+        gradient = action_gradient(agent, env, state, gaussian.mean, generator)
         length = gaussian.log_std.detach().exp().mean() * abs(random.standard_normal())
         action = gaussian.mean + length * gradient / gradient.norm()
         raw, task_action = (x[0].cpu().numpy() for x in (action, policy.to_task(action)))

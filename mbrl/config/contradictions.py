@@ -31,6 +31,8 @@ def contradictions(config: Config) -> Iterator[str]:
     for key in (*shares, "options.epsilon", "real.noise_correlation"):
         if max(attrgetter(key)(config)[:2]) > 1:
             yield f"{key} must be at most 1."
+    if not all(0 < end <= 1 for end in config.foresight[:2]):
+        yield "foresight must be above 0 and at most 1."
     if min(*schedule.real_share[:2], *schedule.real_share_levels) < 1e-4:
         yield "schedule.real_share and its levels must be at least 0.0001."
     if learner.kind in ("trpo", "ppo-kl", "qprop") and min(learner.max_kl[:2]) == 0:

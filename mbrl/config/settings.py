@@ -95,6 +95,8 @@ class ModelSettings(Section):
     """predict a Gaussian; otherwise a point, by squared error"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
+    scale_outputs: bool = True
+    """standardise the targets; off, the model's logged errors are in the task's units"""
     updates: Size = 25
     """gradient steps per round"""
     first_updates: Size = 250
@@ -301,6 +303,8 @@ class Config(Section):
     """CPU threads"""
     discount: Annotated[Fraction, Field(lt=1)] = 0.99
     """gamma"""
+    foresight: Ramp = (1.0,)
+    """the share of gamma's horizon, 1 / (1 - gamma), that the agent heeds for now"""
     task: TaskSettings = TaskSettings()
     real: RealSettings = RealSettings()
     agent: AgentSettings = AgentSettings()

@@ -55,7 +55,9 @@ class Controller(Stateful):
     def round(self, plans: Sequence[Plan], leader: int = 0) -> Outcome:
         """Takes one plan per head. The leader's training is the one that is logged."""
         stopwatch, progress = self.stopwatch, self.progress
+        foresight = annealed(self.config.foresight, progress)
         for head, plan in zip(self.heads, plans, strict=True):
+            head.agent.critic.discount = max(0.0, 1 - (1 - self.config.discount) / foresight)
             if plan.copy_from is not None:
                 head.agent.load_state_dict(self.heads[plan.copy_from].agent.state_dict())
 
@@ -121,9 +123,7 @@ class Controller(Stateful):
         actor = make_actor(policy, random, annealed(config.real.noise_correlation, self.progress))
         if self.env is None or self.rounds == 0 or not config.real.explore:
             return actor
-        return exploring_actor(
-            actor, head.agent, self.env, config.real.explore, config.discount, random
-        )
+        return exploring_actor(actor, head.agent, self.env, config.real.explore, random)
 
     @torch.no_grad()
     def _check(self, real: Batch, head: Head) -> Metrics:
@@ -136,7 +136,7 @@ class Controller(Stateful):
             metrics |= prefixed("model", one_step_errors(self.env, real) | returns)
         if config.real.explore:
             value, next_value = agent.value(real.observation), agent.value(real.next_observation)
-            advantage = td_errors(real, value, next_value, config.discount)
+            advantage = td_errors(real, value, next_value, agent.discount)
             metrics["real/explored_share"] = (~real.on_policy).float().mean()
             metrics["real/explored_advantage"] = advantage[~real.on_policy].mean()
             metrics["real/ordinary_advantage"] = advantage[real.on_policy].mean()

@@ -52,7 +52,7 @@ class Ensemble(nn.Module):
         )
         self.elite_net.requires_grad_(False)
         self.input_scaler = Scaler(state_size + action_size)
-        self.output_scaler = Scaler(targets)
+        self.output_scaler = Scaler(targets, unscaled=0 if settings.scale_outputs else targets)
         # The range of (next state, reward) seen so far, and the wider one that steps are kept in.
         self.seen = nn.Buffer(torch.tensor([[torch.inf], [-torch.inf]]).repeat(1, targets))
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))

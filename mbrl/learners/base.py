@@ -59,7 +59,7 @@ class Learner(Stateful, ABC):
         value = self.agent.value(batch.observation)
         next_value = self.agent.value(batch.next_observation)
         advantage = advantages(
-            batch, value, next_value, self.config.discount, self.settings.trace_decay
+            batch, value, next_value, self.agent.discount, self.settings.trace_decay
         )
         return Estimate(value, advantage, value + advantage)
 

@@ -53,7 +53,7 @@ class HierarchicalPPO(PPO):
     def prepare(self, batch: Batch) -> tuple[tuple[Tensor, ...], Metrics]:
         values = self.agent.critic.values(batch.observation)
         next_values = self.agent.critic.values(batch.next_observation)
-        decays = (self.config.discount, self.settings.trace_decay)
+        decays = (self.agent.discount, self.settings.trace_decay)
         manager = manager_advantages(batch, values[:, 0], next_values[:, 0], *decays)
         value = pick(values[:, 1:], batch.memory)
         advantage = self.option_advantages(batch, value, next_values[:, 1:])
@@ -73,7 +73,7 @@ class HierarchicalPPO(PPO):
             reward, following = pick(rewards.float(), batch.memory), batch.memory
             batch = batch._replace(reward=reward, truncated=batch.truncated | switches)
         next_value = pick(next_values, following)
-        return advantages(batch, value, next_value, self.config.discount, self.settings.trace_decay)
+        return advantages(batch, value, next_value, self.agent.discount, self.settings.trace_decay)
 
     def losses(self, rows: tuple[Tensor, ...], entropy_weight: float) -> Losses:
         observation, memory, action, log_prob, advantage, manager_advantage, targets = rows

@@ -35,7 +35,7 @@ class OffPolicy(Learner):
     @torch.no_grad()
     def targets(self, rows: Batch) -> Tensor:
         next_value = self.next_value(rows.next_observation)
-        return rows.reward + self.config.discount * next_value * ~rows.terminated
+        return rows.reward + self.agent.discount * next_value * ~rows.terminated
 
     def improve_critic(self, rows: Batch, progress: float) -> Metrics:
         critic, action = self.agent.critic, self.agent.policy.squash(rows.action)

@@ -49,7 +49,9 @@ class OptionCritic(A2C):
         with torch.no_grad():
             stay, switch = pick(critic.values(following), memory), agent.value(following)
             windows, arrival = windowed(batch, config.a2c.window), stay.lerp(switch, ending)
-            error = advantages(windows, value, arrival, config.discount, self.settings.trace_decay)
+            error = advantages(
+                windows, value, arrival, self.agent.discount, self.settings.trace_decay
+            )
             cost = config.options.deliberation_cost * agent.reward_scaler.magnitude
             regret = (stay - switch + cost) / critic.scale * ~batch.terminated
 

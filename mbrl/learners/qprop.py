@@ -75,7 +75,7 @@ class QProp(TRPO):
         with torch.no_grad():
             action = self.agent.policy.distribution(rows.next_observation).mode()
             next_value = self.action_value(rows.next_observation, action, target=True)
-            target = rows.reward + self.config.discount * next_value * ~rows.terminated
+            target = rows.reward + self.agent.discount * next_value * ~rows.terminated
         loss = self.q.loss(self.action_value(rows.observation, rows.action), target).mean()
         self.q_optimizer.step(loss, rate)
         self.q.update_target(self.config.offpolicy.target_rate)

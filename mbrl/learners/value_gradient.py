@@ -78,13 +78,13 @@ class ValueGradient(Stateful):
 
     def returns(self, rollout: Unrolled) -> Tensor:
         """λ-returns, [time, rollouts]."""
-        gamma, decay = self.config.discount, self.settings.trace_decay
+        gamma, decay = self.agent.discount, self.settings.trace_decay
         return lambda_returns(rollout.reward, rollout.next_value, rollout.terminated, gamma, decay)
 
     def step_weights(self, rollout: Unrolled) -> Tensor:
         """Each step's weight in the first step's λ-return."""
         time = torch.arange(len(rollout.alive), device=self.device)[:, None]
-        return (self.config.discount * self.settings.trace_decay) ** time * rollout.alive
+        return (self.agent.discount * self.settings.trace_decay) ** time * rollout.alive
 
     def update(self, starts: Tensor, progress: float) -> Metrics:
         agent, settings = self.agent, self.settings

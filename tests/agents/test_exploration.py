@@ -12,11 +12,11 @@ PLANE = Spaces(2, 2, (-1.0, -1.0), (1.0, 1.0))
 
 def test_explored_actions_have_the_higher_advantage_under_a_known_value_function():
     agent, random = (
-        make_learner("ppo", {"agent.initial_std": 0.2}, PLANE).agent,
+        make_learner("ppo", {"agent.initial_std": 0.2, "discount": 0.9}, PLANE).agent,
         np.random.default_rng(0),
     )
     agent.value = lambda state: -(state**2).sum(-1)
-    actor = exploring_actor(make_actor(agent.policy, random), agent, exact_env(), 0.25, 0.9, random)
+    actor = exploring_actor(make_actor(agent.policy, random), agent, exact_env(), 0.25, random)
     advantages = {True: [], False: []}
     for state in random.normal(size=(600, 2)).astype(np.float32):
         act = actor(state, None)
@@ -32,7 +32,7 @@ def test_explored_actions_have_the_higher_advantage_under_a_known_value_function
 def test_a_non_finite_gradient_falls_back_to_the_ordinary_sample():
     agent, random = make_learner("ppo").agent, np.random.default_rng(0)
     env = exact_env(reward=lambda state, action: action[:, 0] * torch.nan)
-    actor = exploring_actor(make_actor(agent.policy, random), agent, env, 1, 0.9, random)
+    actor = exploring_actor(make_actor(agent.policy, random), agent, env, 1, random)
     assert actor(np.ones(1, np.float32), None).on_policy
 
 

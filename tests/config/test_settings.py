@@ -42,6 +42,7 @@ def test_files_as_editors_save_them(encoding):
         ("[model]\nmembrs = 2", "my.toml.*Did you mean model.members"),
         ("#" * 1_000_001, "over 1 MB"),
         ("discount = 1.5", "1.5 for discount"),
+        ("foresight = [0, 1]", "foresight must be above 0"),
         ("steps = true", "for steps"),
         ("steps = 1.5", "for steps"),
         ("learner.learning_rate = nan", "learner.learning_rate"),

@@ -32,6 +32,15 @@ def test_an_independent_counter_equals_the_logged_steps(kind):
     assert evaluation.steps == last["eval_steps"]
 
 
+def test_foresight_ramps_the_horizon_of_every_heads_discount():
+    settings = {"discount": 0.99, "foresight": [0.1, 1, 0.5], "steps": 80, "real.warmup": 0}
+    control, horizons = controller(settings | {"real.steps": 20}, heads=2), []
+    for _ in range(4):
+        control.round([Plan(), Plan()])
+        horizons += [1 / (1 - head.agent.discount) for head in control.heads]
+    assert horizons == pytest.approx([10, 10, 55, 55, 100, 100, 100, 100])
+
+
 def test_cyber_rows_reach_only_the_bounded_simulation_buffer():
     with_cyber, without = controller({"cyber.capacity": 50}), controller()
     with_cyber.round([CYBER])

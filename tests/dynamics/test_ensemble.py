@@ -39,6 +39,13 @@ def test_outputs_of_scale_a_thousandth_and_a_thousand_are_learned_alike(settings
     assert (step.reward - new.reward).abs().median() < 1.5
 
 
+def test_without_the_output_scaler_the_small_output_is_lost(generator):
+    ensemble = fitted_ensemble(transitions(), {"model.scale_outputs": False})
+    new = transitions(seed=1)
+    step = ensemble.step(new.observation, new.task_action, generator)
+    assert ((step.next_state - new.next_observation) / SCALES).abs().median(0).values[0] > 0.3
+
+
 def test_noise_is_learned(generator):
     ensemble = fitted_ensemble(transitions(noise=0.3))
     samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state

@@ -55,7 +55,7 @@ def test_one_step_equals_the_stated_formula(generator):
     vg.agent.value = lambda state, **_: -3 * state[:, 0] ** 2
     action = vg.agent.policy.distribution(STARTS).mean.detach()
     expected = -2 * action + 0.9 * -6 * (STARTS + action)  # ∂r/∂a + γ(∂f/∂a)ᵀ∇V
-    assert_close(action_gradient(vg.agent, vg.env, STARTS, action, 0.9, generator), expected)
+    assert_close(action_gradient(vg.agent, vg.env, STARTS, action, generator), expected)
     bias = vg.agent.policy.net.layers[-1][1]
     starts = STARTS[:20]
     assert_close(gradients(first_return(vg, 1, starts), [bias]), expected[:20].mean(0))
