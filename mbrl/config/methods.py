@@ -40,9 +40,6 @@ _DYNA_ON_POLICY: Settings = _DYNA | {
     "schedule.real_share_levels": [0.00625, 1],
 }
 _VALUE_GRADIENT: Settings = _DYNA_ON_POLICY | {
-    # A short-sighted agent learns to move, and then a far-sighted one not to fall.
-    "discount": 0.997,
-    "foresight": [0.25, 1, 0.4],
     "agent.squash": "tanh",
     "agent.state_std": True,
     "agent.initial_std": 1.0,

@@ -28,11 +28,23 @@ _WITH_MODEL: dict[str, Settings] = {
     "Humanoid-v5": _LARGE,
 }
 
+# A short-sighted agent learns to move, and then a far-sighted one not to fall.
+_FALLS: Settings = {"discount": 0.997, "foresight": [0.25, 1, 0.4]}
+
+# Measured with the default method, and so kept from the others.
+_FOR_DYNA: dict[str, Settings] = {
+    "Pendulum-v1": {"vg.updates": 8},
+    "Hopper-v5": _FALLS,
+    "Humanoid-v5": _FALLS | {"agent.hidden": [128, 128], "vg.updates": 4},
+}
+
 
 def task_settings(task: str, method: str, with_model: bool) -> Settings:
     sizes = _WITH_MODEL.get(task, {}) if with_model else {}
     if method == "mbpo":  # a baseline keeps its published model
         sizes = {key: value for key, value in sizes.items() if not key.startswith("model.")}
+    if method == "dyna":
+        sizes = sizes | _FOR_DYNA.get(task, {})
     return _ALWAYS.get(task, {}) | sizes
 
 
