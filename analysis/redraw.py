@@ -1,9 +1,10 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py
+python analysis/redraw.py [first_results learners schedules ...]
 """
 
 import re
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -12,51 +13,57 @@ from mbrl import analysis
 from mbrl.analysis import canvas, plots, tables
 
 ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "experiments/results"
 THRESHOLDS = {"Pendulum-v1": -250, "Reacher-v5": -7, "HalfCheetah-v5": 500}
+
+
+def load(*studies: str) -> pd.DataFrame:
+    return analysis.load_curves(ROOT / f"experiments/results/{study}.csv" for study in studies)
+
+
+def published() -> pd.DataFrame:
+    curves = analysis.load_curves(ROOT / "experiments/published/published_curves.csv")
+    return curves[curves["method"].isin(["DHMBPO", "MBPO"])]
 
 
 def show(title: str, table: pd.DataFrame) -> None:
     print(f"{title}\n\n{tables.to_markdown(tables.readable(table))}")
 
 
-def draw(name: str, curves: pd.DataFrame) -> None:
+def draw(name: str, curves: pd.DataFrame, x: str = "real_steps") -> None:
     styles = canvas.method_styles(curves["method"].unique())
     with canvas.style():
-        plots.return_figure(curves, styles).savefig(ROOT / f"docs/figures/{name}.png")
+        plots.return_figure(curves, styles, x).savefig(ROOT / f"docs/figures/{name}.png")
 
 
 def finals(curves: pd.DataFrame) -> pd.DataFrame:
+    def listed(returns: pd.Series) -> str:
+        return "; ".join(f"{value:,.{int(abs(value) < 100)}f}" for value in returns)
+
     last = curves.groupby(["task", "method", "seed"], as_index=False).last()
     return last.groupby(["task", "method"], as_index=False).agg(
         real_steps=("real_steps", "min"),
-        seeds=("return", lambda returns: "; ".join(f"{value:,.0f}" for value in returns)),
+        seeds=("return", listed),
         median=("return", "median"),
+        mean=("return", "mean"),
         cpu_seconds=("cpu_seconds", "median"),
     )
 
 
 def by_schedule(*studies: str) -> pd.DataFrame:
-    curves = analysis.load_curves(RESULTS / f"{study}.csv" for study in studies)
+    curves = load(*studies)
     kinds = [re.search(r"schedule\.kind=([\w-]+)", label)[1] for label in curves["method"]]
     return curves.assign(method=kinds)
 
 
 def first_results() -> None:
-    curves = analysis.load_curves(RESULTS / "first-results.csv")
-    published = analysis.load_curves(ROOT / "experiments/published/published_curves.csv")
-    published = published[published["method"].isin(["DHMBPO", "MBPO"])]
-    draw("first-results", pd.concat([curves, published]))
-    show("Dyna", finals(curves))
+    show("Dyna", finals(load("first-results")))
 
 
 def learners() -> None:
-    curves = analysis.load_curves(RESULTS / "learners.csv", *RESULTS.glob("sb3-*.csv"))
+    curves = load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")
     show("Learners", finals(curves))
-    show(
-        "Steps to -200",
-        tables.efficiency(curves.query("task == 'Pendulum-v1'"), {"Pendulum-v1": -200}),
-    )
+    pendulum = curves.query("task == 'Pendulum-v1'")
+    show("Steps to -200", tables.efficiency(pendulum, {"Pendulum-v1": -200}))
 
 
 def schedules() -> None:
@@ -65,12 +72,13 @@ def schedules() -> None:
     show("Steps to the threshold", tables.efficiency(curves, THRESHOLDS))
     for baseline in ("no-cyber", "fixed", "random"):
         show(f"Saved against {baseline}", analysis.samples_saved(curves, baseline, THRESHOLDS))
+    show("Model-free", tables.efficiency(load("schedules-model-free"), THRESHOLDS))
     bad = by_schedule("bad-model")
     show("A bad model", finals(bad))
     print("Untrained:", bad.query("real_steps == 0")["return"].mean().round())
 
 
 if __name__ == "__main__":
-    first_results()
-    learners()
-    schedules()
+    parts = {part.__name__: part for part in (first_results, learners, schedules)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
