@@ -28,14 +28,13 @@ _WITH_MODEL: dict[str, Settings] = {
     "Humanoid-v5": _LARGE,
 }
 
-# A short-sighted agent learns to move, and then a far-sighted one not to fall.
-_FALLS: Settings = {"discount": 0.997, "foresight": [0.25, 1, 0.4]}
-
 # Measured with the default method, and so kept from the others.
 _FOR_DYNA: dict[str, Settings] = {
     "Pendulum-v1": {"vg.updates": 8},
-    "Hopper-v5": _FALLS,
-    "Humanoid-v5": _FALLS | {"agent.hidden": [128, 128], "vg.updates": 4},
+    # A short-sighted agent learns to move, and then a far-sighted one not to fall.
+    "Hopper-v5": {"discount": 0.997, "foresight": [0.2, 1, 0.7]},
+    "Humanoid-v5": {"discount": 0.997, "foresight": [0.25, 1, 0.4]}
+    | {"agent.hidden": [128, 128], "vg.updates": 4},
 }
 
 
