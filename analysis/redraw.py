@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [first_results learners schedules ...]
+python analysis/redraw.py [record first_results learners schedules]
 """
 
 import re
@@ -59,6 +59,18 @@ def first_results() -> None:
     show("Dyna", finals(load("first-results")))
 
 
+def record() -> None:
+    curves = load("record")
+    peers = load("sb3-cheetah-ppo", "sb3-cheetah-sac", "sb3-hopper-ppo", "sb3-hopper-sac")
+    beside_peers = pd.concat([curves[curves["task"].isin(peers["task"])], peers])
+    draw("record", pd.concat([curves, peers.query("real_steps <= 50_000"), published()]))
+    draw("cpu-time", beside_peers, "cpu_seconds")
+    show("At 50,000 steps", finals(curves))
+    show("Stable-Baselines3", finals(peers))
+    show("Published", published().query("real_steps == 50_000")[["task", "method", "return"]])
+    show("Small tasks", finals(load("small-tasks")))
+
+
 def learners() -> None:
     curves = load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")
     show("Learners", finals(curves))
@@ -79,6 +91,6 @@ def schedules() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (first_results, learners, schedules)}
+    parts = {part.__name__: part for part in (record, first_results, learners, schedules)}
     for name in sys.argv[1:] or parts:
         parts[name]()
