@@ -146,7 +146,7 @@ class ValueGradientSettings(Section):
     target_entropy: SignedRamp = (0.2, -0.6)
     """per action dimension; the entropy weight is tuned towards it"""
     temperature: Weight = 0.2
-    """the first entropy weight, relative to the rewards' size; 0 turns the bonus off"""
+    """the first and largest entropy weight, relative to the rewards' size; 0 for no bonus"""
     max_grad_norm: Positive = 1.0
     """bound on the policy's gradient"""
     invert: bool = False

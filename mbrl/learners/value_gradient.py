@@ -13,7 +13,7 @@ from mbrl.dynamics import CyberEnv
 from mbrl.nets.optimizer import OPTIMIZERS
 
 TEMPERATURE_RATE = 0.01
-TEMPERATURE_RANGE = (1e-3, 3.0)
+MIN_TEMPERATURE = 1e-3
 
 
 class Unrolled(NamedTuple):
@@ -112,7 +112,8 @@ class ValueGradient(Stateful):
         }
 
     def _tune_temperature(self, entropy: Tensor, progress: float) -> None:
-        if self.settings.temperature:
+        """Where the task needs less noise than the target, an unbounded weight would drown it."""
+        if ceiling := self.settings.temperature:
             shortfall = annealed(self.settings.target_entropy, progress) - entropy
             factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
-            self.temperature = (self.temperature * factor).clamp(*TEMPERATURE_RANGE)
+            self.temperature = (self.temperature * factor).clamp(MIN_TEMPERATURE, ceiling)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -6,7 +8,7 @@ from mbrl.agents.exploration import action_gradient
 from mbrl.dynamics import CyberEnv
 from mbrl.learners import ValueGradient
 from mbrl.learners.tracking import track
-from mbrl.learners.value_gradient import inverted
+from mbrl.learners.value_gradient import TEMPERATURE_RATE, inverted
 from mbrl.nets.optimizer import gradients
 from tests.helpers import exact_env, fitted_ensemble, flat, make_batch, make_learner
 
@@ -76,6 +78,14 @@ def test_no_reward_or_gradient_follows_a_termination():
     long, short = first_return(vg, 5), first_return(vg, 1)
     assert_close(gradients(long, weights), gradients(short, weights))
     assert long.item() == pytest.approx(-STARTS.square().mean().item(), abs=0.01)
+
+
+@pytest.mark.parametrize(("target", "factor"), [(5, 1), (-9, math.exp(-10 * TEMPERATURE_RATE))])
+def test_the_entropy_weight_falls_but_never_passes_its_first_value(target, factor):
+    vg = value_gradient(exact_env(), {"vg.temperature": 0.1, "vg.target_entropy": target})
+    for _ in range(10):
+        vg.update(STARTS, 0)
+    assert vg.temperature.item() == pytest.approx(0.1 * factor, rel=1e-5)
 
 
 def test_inversion_worked_by_hand():
