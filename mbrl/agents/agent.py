@@ -24,6 +24,12 @@ class Agent(nn.Module):
         """The γ in force, which is below the configured one while `foresight` is below 1."""
         return self.critic.discount
 
+    @discount.setter
+    def discount(self, discount: float) -> None:
+        for module in self.modules():  # a learner may have added critics
+            if isinstance(module, Critic):
+                module.discount = discount
+
     def observe(self, real: Batch) -> None:
         """Updates the scalers, which must see real data only."""
         self.policy.scaler.update(real.observation)

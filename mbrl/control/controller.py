@@ -57,7 +57,7 @@ class Controller(Stateful):
         stopwatch, progress = self.stopwatch, self.progress
         foresight = annealed(self.config.foresight, progress)
         for head, plan in zip(self.heads, plans, strict=True):
-            head.agent.critic.discount = max(0.0, 1 - (1 - self.config.discount) / foresight)
+            head.agent.discount = max(0.0, 1 - (1 - self.config.discount) / foresight)
             if plan.copy_from is not None:
                 head.agent.load_state_dict(self.heads[plan.copy_from].agent.state_dict())
 

@@ -41,6 +41,12 @@ def test_foresight_ramps_the_horizon_of_every_heads_discount():
     assert horizons == pytest.approx([10, 10, 55, 55, 100, 100, 100, 100])
 
 
+def test_foresight_reaches_a_critic_that_the_learner_added():
+    control = controller({"method": "dyna-qprop", "discount": 0.99, "foresight": 0.1})
+    control.round([Plan()])
+    assert control.heads[0].learner.q.discount == pytest.approx(0.9)
+
+
 def test_cyber_rows_reach_only_the_bounded_simulation_buffer():
     with_cyber, without = controller({"cyber.capacity": 50}), controller()
     with_cyber.round([CYBER])
