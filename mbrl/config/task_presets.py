@@ -31,7 +31,9 @@ _WITH_MODEL: dict[str, Settings] = {
 # Measured with the default method, and so kept from the others.
 _FOR_DYNA: dict[str, Settings] = {
     "Pendulum-v1": {"discount": 0.98, "vg.updates": 8},
-    "Reacher-v5": {"discount": 0.98},
+    "Reacher-v5": {"discount": 0.98, "vg.updates": 4},
+    # Once it has a gait, a shorter horizon speeds it up; a still shorter one lets it flip.
+    "HalfCheetah-v5": {"foresight": [1, 0.5], "vg.updates": 4, "model.updates": 15},
     # A short-sighted agent learns to move, and then a far-sighted one not to fall.
     "Hopper-v5": {"discount": 0.997, "foresight": [0.2, 1, 0.7]},
     "Humanoid-v5": {"discount": 0.997, "foresight": [0.25, 1, 0.4]}
