@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record first_results learners schedules]
+python analysis/redraw.py [record ablation first_results learners schedules]
 """
 
 import re
@@ -14,6 +14,12 @@ from mbrl.analysis import canvas, plots, tables
 
 ROOT = Path(__file__).parents[1]
 THRESHOLDS = {"Pendulum-v1": -250, "Reacher-v5": -7, "HalfCheetah-v5": 500}
+ABLATIONS = {
+    "schedule.kind=no-cyber": "no cyber data",
+    "vg.updates=0": "no value gradient",
+    "model.members=1": "one member",
+    "model.scale_outputs=False": "no output scaler",
+}
 
 
 def load(*studies: str) -> pd.DataFrame:
@@ -45,6 +51,7 @@ def finals(curves: pd.DataFrame) -> pd.DataFrame:
         seeds=("return", listed),
         median=("return", "median"),
         mean=("return", "mean"),
+        worst=("return", "min"),
         cpu_seconds=("cpu_seconds", "median"),
     )
 
@@ -71,6 +78,15 @@ def record() -> None:
     show("Small tasks", finals(load("small-tasks")))
 
 
+def ablation() -> None:
+    whole = load("first-results").query("task == 'HalfCheetah-v5' and method == 'dyna'")
+    parts = load("ablation")
+    names = [next(ABLATIONS[key] for key in ABLATIONS if key in label) for label in parts["method"]]
+    curves = pd.concat([whole, parts.assign(method=names)])
+    draw("ablation", curves)
+    show("Ablation", finals(curves))
+
+
 def learners() -> None:
     curves = load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")
     show("Learners", finals(curves))
@@ -91,6 +107,6 @@ def schedules() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (record, first_results, learners, schedules)}
+    parts = {part.__name__: part for part in (record, ablation, first_results, learners, schedules)}
     for name in sys.argv[1:] or parts:
         parts[name]()
