@@ -32,6 +32,7 @@ _WITH_MODEL: dict[str, Settings] = {
 _FOR_DYNA: dict[str, Settings] = {
     "Pendulum-v1": {"discount": 0.98, "vg.updates": 8},
     "Reacher-v5": {"discount": 0.98, "vg.updates": 4},
+    "Walker2d-v5": {"vg.updates": 6, "model.updates": 50},
     # With fewer updates the arm reaches the object, and never learns to push it.
     "Pusher-v5": {"discount": 0.98, "vg.updates": 8, "model.updates": 50},
     # Once it has a gait, a shorter horizon speeds it up; a still shorter one lets it flip.
