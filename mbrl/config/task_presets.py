@@ -35,6 +35,8 @@ _FOR_DYNA: dict[str, Settings] = {
     "Walker2d-v5": {"vg.updates": 6, "model.updates": 50},
     # With fewer updates the arm reaches the object, and never learns to push it.
     "Pusher-v5": {"discount": 0.98, "vg.updates": 8, "model.updates": 50},
+    # The value gradient finds the gait; with few updates it is found and lost again.
+    "Swimmer-v5": {"discount": 0.997, "vg.updates": 6},
     # Once it has a gait, a shorter horizon speeds it up; a still shorter one lets it flip.
     "HalfCheetah-v5": {"foresight": [1, 0.5], "vg.updates": 4, "model.updates": 15},
     # A short-sighted agent learns to move, and then a far-sighted one not to fall.
