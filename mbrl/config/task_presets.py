@@ -31,6 +31,7 @@ _WITH_MODEL: dict[str, Settings] = {
 # Measured with the default method, and so kept from the others.
 _FOR_DYNA: dict[str, Settings] = {
     "Pendulum-v1": {"discount": 0.98, "vg.updates": 8},
+    "InvertedDoublePendulum-v5": {"vg.updates": 6},
     "Reacher-v5": {"discount": 0.98, "vg.updates": 4},
     "Walker2d-v5": {"vg.updates": 6, "model.updates": 50},
     # With fewer updates the arm reaches the object, and never learns to push it.
