@@ -36,7 +36,8 @@ def test_an_array_runs_and_a_warned_job_is_requeued_and_resumes_exactly(slurm):
     wait_until(lambda: jobs("PENDING") == [warned])
     assert runs[0].status == "interrupted"
     Path("armed").unlink()
-    slurm("scontrol", "update", f"JobId={warned}", "StartTime=now").wait()  # or it waits minutes
+    # A requeued job waits minutes, and Slurm kills one that starts in the second of its requeue.
+    slurm("scontrol", "update", f"JobId={warned}", "StartTime=now+2seconds").wait()
 
     output, errors = sweep.communicate(timeout=200)
     assert "2 of 2 runs are complete" in output, errors
