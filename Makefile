@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-bench: .venv/installed-dev .venv/mbrl-lib
+bench: .venv/installed-dev .venv/mbrl-lib .venv/released
 	$(BIN)/python -m experiments.benchmarks $(ONLY)
 
 .venv/installed: pyproject.toml constraints.txt
@@ -30,3 +30,6 @@ bench: .venv/installed-dev .venv/mbrl-lib
 .venv/mbrl-lib: | .venv/installed
 	$(INSTALL) --no-deps --target $@ mbrl==0.2.0 hydra-core==1.3.2 omegaconf==2.3.0 \
 		antlr4-python3-runtime==4.9.3 termcolor tqdm
+
+.venv/released: | .venv/installed
+	mkdir $@ && git archive ea6cc25 mbrl | tar -x -C $@

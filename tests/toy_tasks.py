@@ -70,5 +70,24 @@ class Awkward(gym.Env):
         return self._observe(), np.float32(-abs(action[0] - 2.8)), ended, np.False_, {}
 
 
+class Clock(gym.Env):
+    """Observes and earns its step's number, up to 10."""
+
+    observation_space, action_space = gym.spaces.Box(0, 99, (1,)), gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.tick = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.tick += 1
+        return np.float32([self.tick]), self.tick, False, self.tick >= 10, {}
+
+
+class Doubled(gym.RewardWrapper):
+    def reward(self, reward):
+        return 2 * reward
+
+
 gym.register("Point-v0", Point, max_episode_steps=15, disable_env_checker=True)
 gym.register("Unsaveable-v0", Unsaveable, max_episode_steps=15, disable_env_checker=True)

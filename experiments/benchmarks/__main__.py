@@ -3,8 +3,11 @@
 import sys
 import warnings
 
-from experiments.benchmarks import limits, peers, scaling
+import torch
+
+from experiments.benchmarks import limits, peers, released, scaling
 from mbrl.errors import unknown
+from mbrl.nets.precision import choose_precision, precision
 from mbrl.runs.process import torch_settings
 from mbrl.runs.provenance import cpu_name
 
@@ -12,6 +15,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(scaling.memory, scaling.growth, scaling.threads, limits.arithmetic, limits.collecting),
+        released.released,
         *(peers.sac, peers.model_free, peers.cyber, peers.threshold),
     )
 }
@@ -20,8 +24,9 @@ names = sys.argv[1:] or list(BENCHMARKS)
 for name in set(names) - set(BENCHMARKS):
     sys.exit(str(unknown("benchmark", name, BENCHMARKS)))
 warnings.filterwarnings("ignore", "You have specified a mini-batch size")
-print(cpu_name())
-with torch_settings(1):
+fastest = choose_precision("auto", torch.device("cpu"))
+print(f"{cpu_name()}, {fastest}")
+with torch_settings(1), precision(fastest):
     for name in names:
         for line in BENCHMARKS[name]():
             print(line, flush=True)

@@ -8,13 +8,14 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from experiments.benchmarks.measuring import cpu_seconds, in_turn, started
 from mbrl.agents.actors import make_actor
+from mbrl.nets.precision import operand
 
 
 def _share_of_matmul(name: str, work: Callable[[], object], repeats: int) -> str:
     """Only matrix products count as work."""
     with FlopCounterMode(display=False) as counter:
         work()
-    matrix = torch.randn(1024, 1024)
+    matrix = operand(torch.randn(1024, 1024), 1024**3)  # the fastest type on this processor
     own, peak, ratio = in_turn(
         lambda: counter.get_total_flops() / cpu_seconds(work, repeats) / 1e9,
         lambda: 2 * 1024**3 / cpu_seconds(lambda: matrix @ matrix, 10) / 1e9,

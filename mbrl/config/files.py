@@ -74,7 +74,7 @@ def to_settings(config: Config) -> Settings:
 
 def _is_constant(key: str, value: Any) -> bool:
     is_ramp = isinstance(value, list) and ".args." not in key and not key.endswith(".hidden")
-    return is_ramp and len(value) == 1
+    return is_ramp and len(value) == 1 and not isinstance(value[0], str)
 
 
 def to_toml(config: Config) -> str:

@@ -28,7 +28,7 @@ def _fields() -> dict[str, FieldInfo]:
 
 
 FIELDS = _fields()
-_CHOICES = {"method", "device", "wandb.mode", "learner.kind", "schedule.kind"}
+_CHOICES = {"method", "device", "precision", "wandb.mode", "learner.kind", "schedule.kind"}
 
 
 def normalize(settings: Mapping[str, Any]) -> Settings:

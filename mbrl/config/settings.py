@@ -9,6 +9,7 @@ from mbrl.config.values import (
     Fraction,
     Layers,
     Levels,
+    Names,
     Positive,
     Ramp,
     SignedRamp,
@@ -23,9 +24,13 @@ class Section(BaseModel):
 
 class TaskSettings(Section):
     id: str = ""
-    """Gymnasium id, or module:Id"""
+    """Gymnasium id, module:Id, or module:factory"""
     args: dict[str, Any] = {}
     """constructor arguments, one key each: task.args.NAME"""
+    wrappers: Names = ()
+    """module:Wrapper for each Gymnasium wrapper to apply, innermost first"""
+    action_repeat: Size = 1
+    """steps of the task per decision; 2 for dm_control ids"""
     reward: str = ""
     """module:function of (state, action, next state), used in place of the learned reward"""
     termination: str = ""
@@ -36,9 +41,9 @@ class TaskSettings(Section):
 
 class RealSettings(Section):
     steps: Size = 2000
-    """real steps per round"""
+    """decisions per round"""
     warmup: Count = 0
-    """real steps of the first round, where that is more"""
+    """decisions of the first round, where that is more"""
     random_warmup: bool = False
     """act uniformly at random in the first round"""
     capacity: Size = 1_000_000
@@ -48,7 +53,7 @@ class RealSettings(Section):
     learn: bool = True
     """update the learner on real data"""
     episode_steps: Ramp = (0.0,)
-    """cut training episodes short after this many steps; 0 never does"""
+    """cut training episodes short after this many decisions; 0 never does"""
     noise_correlation: Ramp = (0.0,)
     """between a flat Gaussian policy's noise on successive steps, which then explores further"""
     explore: Fraction = 0.0
@@ -299,6 +304,8 @@ class Config(Section):
     """every random generator derives from it"""
     device: Literal["cpu", "cuda", "auto"] = "cpu"
     """where the networks and buffers live"""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """of large matrix products; auto takes bfloat16 where the processor has it"""
     threads: Annotated[Size, Field(le=1024)] = 1
     """CPU threads"""
     discount: Annotated[Fraction, Field(lt=1)] = 0.99

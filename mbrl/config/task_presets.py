@@ -11,6 +11,7 @@ _ALWAYS: dict[str, Settings] = {
     },
     "Swimmer-v5": {"discount": 0.999},
 }
+_NAMESPACES: dict[str, Settings] = {"dm_control": {"task.action_repeat": 2}}
 
 _SMALL: Settings = {"real.warmup": 500, "steps": 15_000, "eval.every": 1000}
 _TINY: Settings = _SMALL | {"model.hidden": [64, 64], "steps": 5000}
@@ -53,7 +54,8 @@ def task_settings(task: str, method: str, with_model: bool) -> Settings:
         sizes = {key: value for key, value in sizes.items() if not key.startswith("model.")}
     if method == "dyna":
         sizes = sizes | _FOR_DYNA.get(task, {})
-    return _ALWAYS.get(task, {}) | sizes
+    namespace = task.rpartition(":")[2].rpartition("/")[0]
+    return _NAMESPACES.get(namespace, {}) | _ALWAYS.get(task, {}) | sizes
 
 
 def preset_arguments(task: str, args: Settings) -> Settings:

@@ -64,6 +64,7 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _number]
 Fraction = Annotated[float, Field(ge=0, le=1), _number]
 Layers = Annotated[tuple[Size, ...], Field(min_length=1, max_length=32), _list]
+Names = Annotated[tuple[str, ...], _list]
 Levels = Annotated[tuple[Fraction, Fraction], _list]
 SignedRamp = Annotated[
     tuple[Number, ...], Field(min_length=1, max_length=3), _list, AfterValidator(_check_ramp)

@@ -19,6 +19,7 @@ from mbrl.data.state import derive_seed, make_generator
 from mbrl.dynamics import CyberEnv, Ensemble, Fitter
 from mbrl.dynamics.checks import one_step_errors, predicted_and_real_return
 from mbrl.errors import InputError
+from mbrl.nets.precision import choose_precision, precision
 from mbrl.tasks.task import TaskSource
 
 
@@ -28,6 +29,7 @@ class Controller(Stateful):
     def __init__(self, config: Config, source: TaskSource | None = None, heads: int = 1) -> None:
         source = source or TaskSource(config.task)
         self.config, self.device = config, choose_device(config.device)
+        self.precision = choose_precision(config.precision, self.device)
         seeds = [derive_seed(config.seed, f"head {index}") for index in range(heads)]
         self.sources = [
             RealSource(source.make(derive_seed(seed, "task")), derive_seed(seed, "actions"))
@@ -54,6 +56,10 @@ class Controller(Stateful):
 
     def round(self, plans: Sequence[Plan], leader: int = 0) -> Outcome:
         """Takes one plan per head. The leader's training is the one that is logged."""
+        with precision(self.precision):
+            return self._round(plans, leader)
+
+    def _round(self, plans: Sequence[Plan], leader: int) -> Outcome:
         stopwatch, progress = self.stopwatch, self.progress
         foresight = annealed(self.config.foresight, progress)
         for head, plan in zip(self.heads, plans, strict=True):
@@ -80,7 +86,7 @@ class Controller(Stateful):
             head.train(plan, real, self.real_buffer, initial_states, progress, stopwatch)
             for head, plan in zip(self.heads, plans, strict=True)
         ]
-        self.real_steps, self.rounds = self.real_steps + real.rows, self.rounds + 1
+        self.rounds += 1
         metrics |= trained[leader]
         return self._outcome(mean_rewards, {name: float(value) for name, value in metrics.items()})
 
@@ -98,19 +104,22 @@ class Controller(Stateful):
         """Each head takes its share of the round's real steps, and all heads receive them."""
         settings, count = self.config.real, len(self.heads)
         steps = settings.steps if self.rounds else max(settings.steps, settings.warmup)
-        steps = min(steps, self.config.steps - self.real_steps)
+        left = self.config.steps - self.real_steps
+        steps = min(steps, left)
         longest = annealed(settings.episode_steps, self.progress)
         batches, mean_rewards, metrics = [], [math.nan] * count, Metrics()
         for index, (source, plan) in enumerate(zip(self.sources, plans, strict=True)):
-            if share := (steps + (index + self.rounds) % count) // count:
+            if left and (share := (steps + (index + self.rounds) % count) // count):
                 head = self.heads[index if plan.act_as is None else plan.act_as]
-                actor = self._actor(head, source)
+                actor, before = self._actor(head, source), source.steps
                 batch, episodes = source.collect(
-                    actor, share, head.agent, plan.guided_resets, longest
+                    actor, share, head.agent, plan.guided_resets, longest, left
                 )
+                left -= source.steps - before
                 batches.append(batch)
                 mean_rewards[index] = float(batch.reward.mean())
                 metrics |= episodes if index == leader else {}
+        self.real_steps = self.config.steps - left
         real = Batch.join(batches).to(self.device)
         metrics["mean_reward"] = real.reward.mean()
         metrics["resets"] = sum(source.task.resets for source in self.sources)

@@ -1,5 +1,7 @@
 """The real source: steps of the task, as batches."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,24 +23,36 @@ class RealSource(Stateful):
         self.task = task
         self.random = np.random.default_rng(seed)
         self.memory: Array | None = None
-        self.episode_return = 0.0
+        self.steps, self.episode_return = 0, 0.0
         self.initial_states = torch.empty(0, task.spaces.observation_size)
 
     def collect(
-        self, actor: Actor, steps: int, agent: Agent, guidance: float = 0.0, longest: float = 0
+        self,
+        actor: Actor,
+        decisions: int,
+        agent: Agent,
+        guidance: float = 0.0,
+        longest: float = 0,
+        most_steps: float = math.inf,
     ) -> tuple[Batch, Metrics]:
         """With `guidance` above 0, the agent's critic picks among several resets.
 
-        With `longest` above 0, an episode is cut short after that many steps.
+        With `longest` above 0, an episode is cut short after that many decisions.
         """
-        task, rows, returns, lengths = self.task, [], [], []
-        for _ in range(steps):
+        task, last_step = self.task, self.steps + most_steps
+        rows: list[tuple[object, ...]] = []
+        returns, lengths = [], []
+        while len(rows) < decisions and self.steps < last_step:
             observation = task.observation
             if observation is None:
                 observation = self._start_episode(agent, guidance)
             action, task_action, log_prob, self.memory, on_policy = actor(observation, self.memory)
-            following, reward, terminated, truncated = task.step(task.spaces.for_env(task_action))
-            if is_cut := 0 < longest <= task.episode_steps:
+            before = task.episode_steps
+            following, reward, terminated, truncated = task.step(
+                task.spaces.for_env(task_action), last_step - self.steps
+            )
+            self.steps += task.episode_steps - before
+            if is_cut := 0 < longest <= task.decisions:
                 task.observation = None
             outcome = (reward, following, terminated, (truncated or is_cut) and not terminated)
             rows.append(

@@ -39,7 +39,7 @@ class Scaler(nn.Module):
         self.std[scaled] = self.std.lerp(std.float(), rate)[scaled]
 
     def scale(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.std
+        return (values - self.mean).div_(self.std)
 
     def scale_input(self, values: Tensor) -> Tensor:
         """Scaled and bounded, for a network to read."""

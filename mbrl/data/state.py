@@ -30,6 +30,8 @@ def pack(value: Any) -> Any:
         return {kind: torch.from_numpy(np.array(value))}
     if isinstance(value, np.random.Generator):
         return {"generator": pack(value.bit_generator.state)}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": pack(value.get_state(legacy=False))}
     if type(value) in (list, tuple):
         return {type(value).__name__: [pack(item) for item in value]}
     if type(value) is dict:
@@ -51,6 +53,10 @@ def unpack(packed: Any, device: torch.device | str = "cpu") -> Any:
         bits = getattr(np.random, state["bit_generator"])()
         bits.state = state
         return np.random.Generator(bits)
+    if kind == "random_state":
+        random = np.random.RandomState()
+        random.set_state(unpack(content))
+        return random
     if kind == "dict":
         return {unpack(key): unpack(item, device) for key, item in content}
     items = [unpack(item, device) for item in content]

@@ -51,6 +51,19 @@ class CyberEnv:
         self, decide: Decide, starts: Tensor, horizon: int, generator: Generator
     ) -> tuple[Batch, Metrics]:
         """Up to `horizon` steps from each start. Rows after a rollout's end are left out."""
+        grid, metrics = self.unroll(decide, starts, horizon, generator)
+        rows = grid.on_policy.flatten().nonzero()[:, 0]
+        batch = Batch(*(column.flatten(0, 1).index_select(0, rows) for column in grid))
+        return batch, metrics | {"length": len(rows) / len(starts)}
+
+    @torch.no_grad()
+    def unroll(
+        self, decide: Decide, starts: Tensor, horizon: int, generator: Generator
+    ) -> tuple[Batch, Metrics]:
+        """[rollouts, horizon, ...], with `on_policy` false after a rollout's end.
+
+        Its shapes are fixed and it never waits for the device, as a CUDA graph requires.
+        """
         state, memory, steps, doubts = starts, None, [], []
         for _ in range(horizon):
             action, task_action, log_prob, memory = decide(state, memory, generator)
@@ -72,13 +85,10 @@ class CyberEnv:
         kept = reached & ~broken & ~doubted
         last = ~torch.nn.functional.pad(kept[:, 1:], (0, 1))
         batch = Batch(*columns, terminated, last & ~terminated, kept, memory)  # type: ignore[call-arg]
-        rows = kept.flatten().nonzero()[:, 0]
-        metrics: Metrics = {
+        return batch, {
             "dropped": (reached & broken).sum(),
             "cut_off": (reached & doubted).sum() / len(starts),
-            "length": len(rows) / len(starts),
         }
-        return Batch(*(column.flatten(0, 1).index_select(0, rows) for column in batch)), metrics
 
 
 def until_first(stop: Tensor) -> Tensor:

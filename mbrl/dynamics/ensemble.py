@@ -10,6 +10,7 @@ from mbrl.data import Batch, Scaler
 from mbrl.nets import MLP
 
 MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
+_ONE, _MIN_LOG_STD = torch.tensor([1, MIN_LOG_STD], dtype=torch.float32)  # quicker than floats
 
 
 class Prediction(NamedTuple):
@@ -88,7 +89,8 @@ class Ensemble(nn.Module):
         )
         log_std = None
         if spread:  # a sigmoid bounds it softly
-            log_std = MIN_LOG_STD + (MAX_LOG_STD - MIN_LOG_STD) * (raw_std + 1).sigmoid()
+            share = (raw_std + _ONE).sigmoid_()
+            log_std = torch.add(_MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
         return Prediction(mean, log_std, logit[..., 0] if self.learn_termination else None)
 
     @torch.no_grad()
@@ -119,7 +121,7 @@ class Ensemble(nn.Module):
             mean = torch.addcmul(mean, log_std.exp(), noise)
         outcome = self.output_scaler.unscale(mean)
         if self.settings.target == "change":
-            outcome = outcome + nn.functional.pad(state, (0, 1))
+            outcome = outcome.add_(torch.constant_pad_nd(state, (0, 1)))
         outcome = outcome.clamp(self.low, self.high)
         next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)
         reward = reward.squeeze(-1)
@@ -133,6 +135,6 @@ class Ensemble(nn.Module):
         rows, elites = len(inputs), self.settings.elites
         places = -(-rows // elites) * elites
         place = torch.randperm(places, generator=generator, device=inputs.device)[:rows]
-        blocks = inputs.new_zeros(places, inputs.shape[1]).index_copy(0, place, inputs)
+        blocks = inputs.new_zeros(places, inputs.shape[1]).index_copy_(0, place, inputs)
         outputs = self.elite_net.forward(blocks.view(elites, places // elites, -1))
-        return outputs.view(places, -1).index_select(0, place)
+        return outputs.reshape(places, -1).index_select(0, place)

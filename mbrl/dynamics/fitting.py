@@ -34,8 +34,8 @@ class Fitter(Stateful):
         for rate in rates:
             loss = self._loss(*self._predict(data, self.training_slots(buffer)))
             self.optimizer.step(loss, rate)
-            for weight in self.optimizer.parameters:
-                weight.detach().mul_(1 - rate * settings.weight_decay)
+            with torch.no_grad():
+                torch._foreach_mul_(self.optimizer.parameters, 1 - rate * settings.weight_decay)
             total += loss.detach()
         self.fitted = True
         return {"loss": total / updates} | self._validate(buffer)

@@ -11,6 +11,7 @@ from mbrl.data import Batch, Buffer, Metrics
 from mbrl.data.returns import explained_variance
 from mbrl.learners.base import Learner, probability_ratio
 from mbrl.nets.optimizer import gradients
+from mbrl.nets.precision import precision
 from mbrl.tasks import Spaces
 
 Product = Callable[[Tensor], Tensor]
@@ -67,6 +68,7 @@ class TRPO(Learner):
 
         return surrogate
 
+    @precision("float32")  # conjugate gradients need a product that is linear to many digits
     def ascend(self, surrogate: Callable[[], Tensor], batch: Batch, progress: float) -> Metrics:
         """One natural-gradient step within the KL bound, or no change at all."""
         policy, settings = self.agent.policy, self.config.trpo

@@ -107,7 +107,7 @@ class ValueGradient(Stateful):
         return {
             "skipped": ~norm.isfinite() * 1.0,
             "entropy": entropy,
-            "temperature": self.temperature,
+            "temperature": self.temperature.clone(),
             "critic_error": critic_loss.detach(),
         }
 
@@ -116,4 +116,4 @@ class ValueGradient(Stateful):
         if ceiling := self.settings.temperature:
             shortfall = annealed(self.settings.target_entropy, progress) - entropy
             factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
-            self.temperature = (self.temperature * factor).clamp(MIN_TEMPERATURE, ceiling)
+            self.temperature.mul_(factor).clamp_(MIN_TEMPERATURE, ceiling)

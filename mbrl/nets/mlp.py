@@ -9,12 +9,15 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
+from mbrl.nets.precision import is_halved, padded_rows
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "hardswish": functional.hardswish,  # SiLU's shape without its exponential
     "relu": functional.relu,
     "silu": functional.silu,
     "tanh": torch.tanh,
 }
+Layers = list[tuple[Tensor, Tensor]]  # weights and biases
 
 
 class MLP(nn.Module):
@@ -33,7 +36,7 @@ class MLP(nn.Module):
     ) -> None:
         super().__init__()
         self.activation, self.normalize, self.dropout = activation, normalize, dropout
-        self.layers: list[tuple[Tensor, Tensor]] = []  # a plain list is quicker to walk
+        self.layers: Layers = []  # a plain list is quicker to walk
         batch = () if members is None else (members,)
         for index, (inputs, outputs) in enumerate(pairwise(sizes)):
             gain = output_gain if index == len(sizes) - 2 else math.sqrt(2)
@@ -43,12 +46,28 @@ class MLP(nn.Module):
             bias = weight.new_zeros(*batch, 1, outputs)
             self.layers.append((nn.Parameter(weight), nn.Parameter(bias)))
         self._register()
+        self.widest = max(inputs * outputs for inputs, outputs in pairwise(sizes))
+        self._halves: tuple[list[int], Layers] = ([], [])
 
     def forward(
         self, values: Tensor, dropout: Generator | None = None, member: int | None = None
     ) -> Tensor:
         """Dropout acts only when given a generator. `member` picks one network of a batch."""
-        layers = self.layers
+        rows = values.shape[-2]
+        all_rows = values.numel() // values.shape[-1]
+        if not is_halved(all_rows * self.widest):
+            return self._through(self.layers, values, dropout, member)
+        layers = self._halved_layers()
+        if not is_halved(all_rows * math.prod(layers[-1][0].shape[-2:])):
+            layers = [*layers[:-1], self.layers[-1]]
+        if extra := padded_rows(rows) - rows:
+            values = torch.constant_pad_nd(values, (0, 0, 0, extra))
+        outputs = self._through(layers, values.bfloat16(), dropout, member).float()
+        return outputs.narrow(-2, 0, rows) if extra else outputs
+
+    def _through(
+        self, layers: Layers, values: Tensor, dropout: Generator | None, member: int | None
+    ) -> Tensor:
         if member is not None:
             layers = [(weight[member], bias[member]) for weight, bias in layers]
         affine = torch.addmm if values.dim() == 2 else torch.baddbmm
@@ -62,7 +81,18 @@ class MLP(nn.Module):
                 kept = torch.empty_like(values).bernoulli_(1 - self.dropout, generator=dropout)
                 values = values * kept / (1 - self.dropout)
         weight, bias = layers[-1]
-        return affine(bias, values, weight)
+        return affine(bias, values if values.dtype == weight.dtype else values.float(), weight)
+
+    def _halved_layers(self) -> Layers:
+        """The weights in bfloat16. Those of a frozen network are cast once for each change."""
+        versions = [part._version for layer in self.layers for part in layer]
+        learns = any(weight.requires_grad for weight, _ in self.layers)
+        if not learns and versions == self._halves[0]:
+            return self._halves[1]
+        layers = [(weight.bfloat16(), bias.bfloat16()) for weight, bias in self.layers]
+        if not learns:
+            self._halves = versions, layers
+        return layers
 
     def share_trunk(self, other: "MLP") -> None:
         """Uses the other network's hidden layers from now on."""

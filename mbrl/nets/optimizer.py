@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from mbrl.data.state import Stateful
+from mbrl.nets.precision import operand
 
 
 def gradients(value: Tensor, parameters: Sequence[Tensor], keep_graph: bool = False) -> Tensor:
@@ -30,7 +30,7 @@ class Optimizer(Stateful):
         self.device = self.parameters[0].device
         self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self.steps = [torch.zeros((), device=self.device) for _ in self.parameters]
+        self.steps = [torch.zeros((), device=self.device)]
 
     def step(self, loss: Tensor, learning_rate: float) -> Tensor:
         """Descends the loss, and returns its gradient's norm before clipping."""
@@ -42,11 +42,12 @@ class Optimizer(Stateful):
         return norm
 
     def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
-        adam(
-            *(weights, grads, self.means, self.squares, [], self.steps),
-            fused=True,
-            grad_scale=(norm / self.max_norm).clamp(min=1),
-            found_inf=(norm * 0).nan_to_num(1),  # 0 where finite, else 1
+        skipped = (norm - norm).nan_to_num_(1)  # 0 where the norm is finite, else 1
+        steps = self.steps[0].add_(norm.isfinite())
+        torch._fused_adam_(
+            *(weights, grads, self.means, self.squares, [], [steps] * len(weights)),
+            grad_scale=(norm / self.max_norm).clamp_(min=1) if self.max_norm < math.inf else None,
+            found_inf=skipped,
             lr=rate,
             weight_decay=0,
             beta1=0.9,
@@ -78,17 +79,22 @@ class Soap(Optimizer):
 
     def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
         moves = list(weights)  # vectors move in place, and matrices by a step in their basis
+        turns_now = self.count % self.basis_every == 0 or self.count in (4, 8, 16)
+        bases = {}
         for index in self.bases:
+            size = grads[index].numel() * grads[index].shape[-2]
+            grad = operand(grads[index], size)
             if self.count % self.covariance_every == 0:
-                unit = (grads[index] / norm).nan_to_num(0, 0, 0)
+                unit = (grad / norm).nan_to_num_(0, 0, 0)
                 self.covariances[index].mul_(self.covariance_decay).add_(unit @ unit.mT)
-            if self.count % self.basis_every == 0 or self.count in (4, 8, 16):
+            if turns_now:
                 self._turn(index)
-            grads[index] = self.bases[index].mT @ grads[index]
+            bases[index] = operand(self.bases[index], size)
+            grads[index] = (bases[index].mT @ grad).float()
             moves[index] = torch.zeros_like(grads[index])
         super()._move(moves, grads, norm, rate)
-        for index, basis in self.bases.items():
-            weights[index].add_(basis @ moves[index])
+        for index, basis in bases.items():
+            weights[index].add_((basis @ moves[index].to(basis.dtype)).float())
         self.count += 1
 
     def _turn(self, index: int) -> None:

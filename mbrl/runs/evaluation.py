@@ -23,7 +23,7 @@ def episodes(
         policy.reset()
         total = 0.0
         while task.observation is not None and task.episode_steps < limit:
-            total += task.step(policy(task.observation[:size]))[1]
+            total += task.step(policy(task.observation[:size]), limit - task.episode_steps)[1]
             if on_step is not None:
                 on_step()
         yield total, task.episode_steps

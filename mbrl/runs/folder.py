@@ -62,7 +62,7 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """config.toml by dotted key."""
         self.info  # noqa: B018  # refuses a folder that is no run, or too new
-        return flatten(read_toml(self.config_file))
+        return {"precision": "float32"} | flatten(read_toml(self.config_file))  # once the only one
 
     @property
     def config(self) -> Config:

@@ -22,10 +22,11 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
     model, agent, cyber = config.model, config.agent, config.cyber
     size = spaces.observation_size + spaces.action_size
     row = 2 * size + 4
-    batch = min(config.steps, max(config.real.steps, config.real.warmup))
+    decisions = config.steps // config.task.action_repeat
+    batch = min(decisions, max(config.real.steps, config.real.warmup))
     batch = max(batch, config.offpolicy.minibatch, cyber.batch * model.enabled)
     floats = {
-        "real.capacity": min(config.real.capacity, config.steps) * row * BUFFER_COPIES,
+        "real.capacity": min(config.real.capacity, decisions) * row * BUFFER_COPIES,
         "agent.hidden": heads * 2 * _weights(size, agent.hidden) * WEIGHT_COPIES,
         "options.count": config.options.count * spaces.action_size * (agent.hidden[-1] + batch),
         "real.steps, cyber.batch or offpolicy.minibatch": batch * 3 * (row + sum(agent.hidden)),

@@ -13,10 +13,11 @@ import torch
 import mbrl
 from mbrl.config import Config, resolve
 from mbrl.config.task_presets import preset_arguments
+from mbrl.nets.precision import has_bfloat16
 from mbrl.runs.setup import differences
 
 
-def describe_run(config: Config, device: torch.device) -> dict[str, Any]:
+def describe_run(config: Config, device: torch.device, precision: str) -> dict[str, Any]:
     task = config.task
     preset = resolve({"task.id": task.id, "method": config.method})
     packages = ("torch", "numpy", "gymnasium", "mujoco")
@@ -27,6 +28,7 @@ def describe_run(config: Config, device: torch.device) -> dict[str, Any]:
         "task_args_from_preset": preset_arguments(task.id, task.args),
         "method": config.method,
         "seed": config.seed,
+        "precision": precision,
         "overrides": {key: new for key, (_, new) in differences(preset, config).items()},
         "versions": {"dyna-mbrl": mbrl.__version__, "python": platform.python_version()}
         | {name: version(name) for name in packages},
@@ -34,6 +36,7 @@ def describe_run(config: Config, device: torch.device) -> dict[str, Any]:
         "hardware": {
             "system": f"{platform.system()} {platform.machine()}",
             "cpu": cpu_name(),
+            "bfloat16": has_bfloat16(device),
             "cores": psutil.cpu_count(),
             "memory_gb": round(psutil.virtual_memory().total / 1e9),
             "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,

@@ -9,7 +9,9 @@ from typing import Any
 from mbrl.config import Config
 from mbrl.config.files import to_toml
 from mbrl.config.task_presets import preset_arguments
+from mbrl.control import Controller
 from mbrl.errors import RunError, describe
+from mbrl.nets.precision import has_bfloat16
 from mbrl.runs import checkpoint
 from mbrl.runs.folder import Run, locked, update_info, write_atomically
 from mbrl.runs.process import StopSignals, torch_settings
@@ -64,7 +66,7 @@ def run_to_end(run: Run, config: Config, source: TaskSource, quiet: bool) -> Non
 
 
 def _open(run: Run, training: Training) -> None:
-    config = training.config
+    config, controller = training.config, training.controller
     if run.info_file.exists() and run.config_file.exists():
         old = run.config  # another process may have started here since the first check
         check_folder(run, config.model_copy(update={"steps": old.steps}))
@@ -75,8 +77,12 @@ def _open(run: Run, training: Training) -> None:
             if found[1] != run.checkpoint_file:  # a damaged file must not become the previous one
                 run.checkpoint_file.unlink(missing_ok=True)
         update_info(run, status="running", error=None)
+        _keep_precision(run, controller)
     else:
-        update_info(run, status="running", **describe_run(config, training.controller.device))
+        described = describe_run(config, controller.device, controller.precision)
+        update_info(run, status="running", **described)
+        if controller.precision == "bfloat16" and not has_bfloat16(controller.device):
+            log.warning("This device emulates bfloat16, very slowly. Use --precision auto.")
     write_atomically(run.config_file, to_toml(config).encode())
     write_atomically(run.log_file, "".join(training.lines).encode())
     if changed := preset_arguments(config.task.id, config.task.args):
@@ -85,6 +91,17 @@ def _open(run: Run, training: Training) -> None:
             "The preset reduces the observations of %s (%s). Its reward is unchanged.",
             *(config.task.id, arguments),
         )
+
+
+def _keep_precision(run: Run, controller: Controller) -> None:
+    """A run keeps its precision, unless it has moved to where that would be emulated."""
+    info = run.info
+    controller.precision = info.get("precision", "float32")
+    has_moved = info["hardware"].get("bfloat16") and not has_bfloat16(controller.device)
+    if controller.precision == "bfloat16" and has_moved:
+        log.warning("This device has no bfloat16, so the run goes on in float32.")
+        controller.precision = "float32"
+        update_info(run, precision="float32")
 
 
 def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> None:

@@ -5,9 +5,11 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from mbrl.errors import InputError, describe
 from mbrl.runs.folder import Run
+from mbrl.tasks.control_suite import suite_environment
 
 _INSTALL = "install Debian's libosmesa6 (or libegl1 and libgl1-mesa-dri, with MUJOCO_GL=egl)"
 
@@ -37,7 +39,11 @@ def record(run: Run, file: Path) -> None:
     config, policy = run.config, read_policy(run.path)
     task = TaskSource(config.task).make(config.seed, render_mode="rgb_array")
     task.reset()
-    is_mujoco = isinstance(task.env.unwrapped, MujocoEnv)
+    inner: Any = task.env.unwrapped
+    rate = task.env.metadata.get("render_fps", 30)
+    if suite_environment(inner):  # Shimmy states a wrong rate, and its camera does not follow
+        rate, inner.render_kwargs = 1 / inner.dt, {"camera_id": 0} | inner.render_kwargs
+    is_mujoco = isinstance(inner, MujocoEnv) or suite_environment(inner) is not None
     has_screen = sys.platform != "linux" or os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")
     if is_mujoco and not has_screen:
         raise InputError(f"To record without a display, {_INSTALL}.")
@@ -48,7 +54,7 @@ def record(run: Run, file: Path) -> None:
         advice = f" To record without a display, {_INSTALL}." if is_mujoco else ""
         raise InputError(f"The task cannot be drawn: {describe(error)}.{advice}") from error
 
-    rate = task.env.metadata.get("render_fps", 30)
+    rate /= task.repeat
     skip = -(-rate // 30)
     timing = (
         {"fps": rate / skip} if file.suffix.lower() == ".mp4" else {"duration": 1000 * skip / rate}
@@ -57,7 +63,7 @@ def record(run: Run, file: Path) -> None:
     with imageio.get_writer(file, **timing) as writer:
 
         def add_frame() -> None:
-            if (task.episode_steps - 1) % skip == 0:
+            if (task.decisions - 1) % skip == 0:
                 writer.append_data(task.env.render())
 
         list(episodes(policy, task, config, 1, add_frame))

@@ -1,23 +1,48 @@
-"""Task ids as people type them. Imports no torch."""
+"""Tasks' names as people type them. Imports no torch."""
+
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 
 from mbrl.config.values import import_module
 from mbrl.errors import unknown
+from mbrl.tasks import control_suite
 
 FROM_PYTHON = "python:"  # marks a setting whose value was an object, and so cannot be imported
+Factory = Callable[..., gym.Env[Any, Any]]
 
 
 def proper_id(typed: str) -> str:
-    """The registered id for any letter case. An id without a version means the newest."""
+    """The registered id for any letter case, or a factory's `module:name` as it is.
+
+    An id without a version means the newest.
+    """
     module, colon, name = typed.strip().rpartition(":")
-    if module:
-        import_module(module)
-    if name in gym.registry:
-        return f"{module}{colon}{name}"
+    if named_factory(typed.strip()):
+        return typed.strip()
+    if name.lower().startswith(control_suite.NAMESPACE) and name not in gym.registry:
+        control_suite.register()
+    if spec := _find(name):
+        return f"{module}{colon}{spec.id}"
+    raise unknown("task", name, (spec.id for spec in _newest().values()))
+
+
+def named_factory(reference: str) -> Factory | None:
+    """What `module:name` stands for, unless that is an id which the module registers."""
+    module, _, name = reference.rpartition(":")
+    found = getattr(import_module(module), name, None) if module else None
+    if not callable(found):
+        return None
+    spec = _find(name)  # a user's class Pendulum is not Gymnasium's Pendulum-v1
+    return found if spec is None or str(spec.entry_point).startswith("gymnasium.") else None
+
+
+def _newest() -> dict[str, gym.envs.registration.EnvSpec]:
     specs = sorted(gym.registry.values(), key=lambda spec: spec.version or 0)
-    newest = {spec.id.removesuffix(f"-v{spec.version}").lower(): spec.id for spec in specs}
-    spellings = newest | {spec.id.lower(): spec.id for spec in specs}
-    if name.lower() not in spellings:
-        raise unknown("task", name, newest.values())
-    return f"{module}{colon}{spellings[name.lower()]}"
+    return {spec.id.removesuffix(f"-v{spec.version}").lower(): spec for spec in specs}
+
+
+def _find(name: str) -> gym.envs.registration.EnvSpec | None:
+    spellings = _newest() | {spec.id.lower(): spec for spec in gym.registry.values()}
+    return gym.registry.get(name) or spellings.get(name.lower())

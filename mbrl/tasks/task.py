@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,23 +14,25 @@ from mbrl.config.settings import TaskSettings
 from mbrl.config.values import import_object
 from mbrl.data.state import pack, unpack
 from mbrl.errors import InputError, RunError, describe
-from mbrl.tasks.registry import FROM_PYTHON, proper_id
+from mbrl.tasks.registry import FROM_PYTHON, Factory, named_factory, proper_id
 from mbrl.tasks.snapshot import restore, snapshot
 from mbrl.tasks.spaces import Array, Spaces, read_spaces
 from mbrl.tasks.termination import TransitionFunction, built_in_termination
 
 log = logging.getLogger("mbrl")
-Factory = Callable[..., gym.Env[Any, Any]]
 
 
 class Task:
-    """One environment. Any fault in it becomes a `RunError`."""
+    """One environment, whose `step` is one decision. Any fault in it becomes a `RunError`."""
 
-    def __init__(self, env: gym.Env[Any, Any], seed: int, timed: bool = False) -> None:
-        self.env, self.seed = env, seed
+    def __init__(
+        self, env: gym.Env[Any, Any], seed: int, timed: bool = False, repeat: int = 1
+    ) -> None:
+        self.env, self.seed, self.repeat = env, seed, repeat
         self.spaces = read_spaces(env, timed)
         self.observation: Array | None = None  # None between episodes
-        self.episode_steps = self.resets = 0
+        self.decisions = self.episode_steps = 0  # in this episode; steps are the task's own
+        self.resets = 0
 
     def reset(self, seed: int | None = None) -> Array:
         if seed is None and self.resets == 0:
@@ -40,18 +41,25 @@ class Task:
             observation, _ = self.env.reset(seed=seed)
             flat = self.spaces.flatten(observation, 0)
         except Exception as error:
-            raise RunError(f"The task's reset raised {describe(error)}") from error
-        self.resets, self.episode_steps = self.resets + 1, 0
+            advice = " Without a display, set MUJOCO_GL=osmesa." * ("OpenGL" in str(error))
+            raise RunError(f"The task's reset raised {describe(error)}{advice}") from error
+        self.resets, self.decisions, self.episode_steps = self.resets + 1, 0, 0
         self.observation = self._checked(flat)
         return flat
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool]:
-        self.episode_steps += 1
+    def step(self, action: Any, most: float = math.inf) -> tuple[Array, float, bool, bool]:
+        """Repeats the action, for at most so many steps or until the episode ends."""
+        self.decisions += 1
+        reward = 0.0
         try:
-            observation, reward, terminated, truncated, _ = self.env.step(action)
-            flat = self.spaces.flatten(observation, self.episode_steps)
-            reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
-            terminated, truncated = bool(terminated), bool(truncated)
+            for _ in range(int(min(self.repeat, most))):
+                self.episode_steps += 1
+                observation, earned, terminated, truncated, _ = self.env.step(action)
+                reward += earned.item() if isinstance(earned, np.ndarray) else float(earned)
+                terminated, truncated = bool(terminated), bool(truncated)
+                if terminated or truncated:
+                    break
+            flat = self.spaces.flatten(observation, self.decisions)
         except Exception as error:
             raise RunError(f"The task's step raised {describe(error)}") from error
         if not math.isfinite(reward):
@@ -73,7 +81,7 @@ class Task:
 
     def state_dict(self) -> dict[str, Any]:
         progress = pack((self.observation, self.episode_steps, self.resets))
-        return {"progress": progress, "env": snapshot(self.env)}
+        return {"progress": progress, "decisions": self.decisions, "env": snapshot(self.env)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         observation, episode_steps, resets = unpack(state["progress"])
@@ -90,6 +98,7 @@ class Task:
         else:
             restore(self.env, state["env"])
             self.observation, self.episode_steps = observation, episode_steps
+            self.decisions = state.get("decisions", episode_steps)
 
 
 @dataclass(frozen=True)
@@ -105,16 +114,22 @@ class TaskSource:
         # Without a handler, MuJoCo writes MUJOCO_LOG.TXT into the working directory.
         mujoco.set_mju_user_warning(_log_mujoco_warning)
         name, args = self.settings.id, self.settings.args | extra
-        if self.factory is None:
+        factory = self.factory
+        if factory is None:
             _refuse_python_only(name)
             name = proper_id(name)
+            factory = named_factory(name)
+        wrappers = [import_object(wrapper) for wrapper in self.settings.wrappers]
         try:
-            env = self.factory(**args) if self.factory else gym.make(name, **args)
+            env = factory(**args) if factory else gym.make(name, **args)
+            for wrap in wrappers:
+                env = wrap(env)
         except Exception as error:
             raise InputError(f"Could not make the task {name}: {describe(error)}") from error
         if not isinstance(env, gym.Env):
-            raise InputError(f"The factory returned {type(env).__name__}, not a gymnasium.Env.")
-        return Task(env, seed, self.settings.time_feature)
+            maker = "wrapper" if wrappers else "factory"
+            raise InputError(f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.")
+        return Task(env, seed, self.settings.time_feature, self.settings.action_repeat)
 
     def reward_function(self, task: Task) -> TransitionFunction | None:
         return transition_function(self.reward or self.settings.reward, "reward", task.spaces)
@@ -124,8 +139,9 @@ class TaskSource:
         given = self.termination or self.settings.termination
         if given == "learned":
             return None
-        if not given and self.factory is None:  # a factory may have changed anything
-            return built_in_termination(task.env)
+        if not given:  # a factory or a wrapper may have changed anything
+            is_changed = self.factory or self.settings.wrappers or named_factory(self.settings.id)
+            return None if is_changed else built_in_termination(task.env)
         return transition_function(given, "termination", task.spaces)
 
 

@@ -8,6 +8,8 @@ import gymnasium as gym
 import torch
 from torch import Tensor
 
+from mbrl.tasks.control_suite import never_terminates
+
 TransitionFunction = Callable[[Tensor, Tensor, Tensor], Tensor]
 _Rule = Callable[[Tensor], Tensor]  # of the next state, [rows, size] → [rows]
 
@@ -56,9 +58,11 @@ def _is_harmless(argument: str) -> bool:
 def built_in_termination(env: gym.Env[Any, Any]) -> TransitionFunction | None:
     """The task's rule, where neither its arguments nor a wrapper can have made it false."""
     spec = env.spec
-    if spec is None or spec.id not in _RULES or spec.additional_wrappers:
+    if spec is None or spec.additional_wrappers:
         return None
-    if not type(env.unwrapped).__module__.startswith("gymnasium.envs."):
+    if never_terminates(env.unwrapped):
+        return lambda state, action, next_state: _never(next_state)
+    if spec.id not in _RULES or not type(env.unwrapped).__module__.startswith("gymnasium.envs."):
         return None
     args = dict(spec.kwargs)
     terminates = args.pop("terminate_when_unhealthy", True)

@@ -20,7 +20,10 @@ def play(task, actions):
 
 @pytest.mark.parametrize("name", _RULES)
 def test_a_task_goes_on_bit_for_bit_from_mid_episode(name):
-    source = TaskSource(TaskSettings(id=name, args={"max_episode_steps": 25}))
+    assert_goes_on_bit_for_bit(TaskSource(TaskSettings(id=name, args={"max_episode_steps": 25})))
+
+
+def assert_goes_on_bit_for_bit(source):
     task, restored, file = source.make(0), source.make(0), io.BytesIO()
     task.env.action_space.seed(0)
     actions = [task.env.action_space.sample() for _ in range(80)]
