@@ -6,18 +6,40 @@ from typing import TYPE_CHECKING, Any
 from mbrl.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from mbrl import analysis
-    from mbrl.runs.api import load_policy, resume, train
+    from mbrl import agents, analysis, config, control, data, dynamics, learners, nets, tasks
+    from mbrl.runs.api import resume, train
     from mbrl.runs.folder import Run
+    from mbrl.runs.results import evaluate, load_model, load_policy, load_transitions
 
-__all__ = ["InputError", "Run", "RunError", "analysis", "load_policy", "resume", "train"]
+__all__ = [
+    "InputError",
+    "Run",
+    "RunError",
+    "agents",
+    "analysis",
+    "config",
+    "control",
+    "data",
+    "dynamics",
+    "evaluate",
+    "learners",
+    "load_model",
+    "load_policy",
+    "load_transitions",
+    "nets",
+    "resume",
+    "tasks",
+    "train",
+]
 __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `mbrl --help` and the analysis never wait for torch."""
-    if name == "analysis":
-        return import_module("mbrl.analysis")
-    if name in __all__:
+    if name not in __all__:
+        raise AttributeError(f"module 'mbrl' has no attribute {name!r}")
+    if name in ("Run", "resume", "train"):
         return getattr(import_module("mbrl.runs.api"), name)
-    raise AttributeError(f"module 'mbrl' has no attribute {name!r}")
+    if name == "evaluate" or name.startswith("load_"):
+        return getattr(import_module("mbrl.runs.results"), name)
+    return import_module(f"mbrl.{name}")

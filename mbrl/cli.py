@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mbrl import __version__, commands
-from mbrl.config.resolve import FIELDS
+from mbrl.config.files import to_settings
+from mbrl.config.resolve import FIELDS, chosen_settings, resolve
+from mbrl.config.usage import unused
 from mbrl.config.values import parse_literal, parse_number
 from mbrl.errors import InputError, RunError, unknown
 
@@ -33,20 +35,35 @@ def _number(text: str) -> float:
     return float(value)
 
 
-def _settings_help() -> str:
-    lines = ["settings, as --KEY VALUE (a method or a task's preset may change the default):"]
-    for key, field in FIELDS.items():
-        default = field.default
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        suffix = "" if shown in ("", {}) else f" [{shown}]"
-        lines.append(f"  --{key:<31} {(field.description or '').strip()}{suffix}")
+def _settings_help(task: str | None, settings: dict[str, Any]) -> str:
+    """The settings that the chosen method uses, with the values that it would have."""
+    if task:
+        from mbrl.tasks.registry import proper_id
+
+        settings = settings | {"task.id": proper_id(task)}
+    config = resolve(settings)
+    values, idle = to_settings(config), unused(list(FIELDS), config)
+    lines = [f"settings of {config.method}, as --KEY VALUE (add a task or --method to see theirs):"]
+    for key in (key for key in FIELDS if key not in idle):
+        value = values.get(key, "")
+        shown = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        text = (FIELDS[key].description or "").strip()
+        lines.append(f"  --{key:<31} {text}{f' [{shown}]' if shown else ''}")
     lines.append(
         "\nRates, horizons and the like can be ramps: START,END or START,END,SHARE_OF_RUN."
     )
     return "\n".join(lines)
 
 
-def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+class _TrainHelp(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, *_: Any, **__: Any) -> None:
+        chosen = chosen_settings(self.const, namespace.config)
+        parser.epilog = _settings_help(namespace.task, chosen)
+        parser.print_help()
+        parser.exit()
+
+
+def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str]]:
     parser = _Parser(prog="mbrl", description="Dyna-style model-based reinforcement learning.")
     parser.add_argument("--version", action="version", version=f"dyna-mbrl {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -60,15 +77,24 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         return sub.add_argument
 
     raw = argparse.RawDescriptionHelpFormatter
-    add = command("train", commands.train, epilog=_settings_help(), formatter_class=raw)
-    add("task", nargs="?", metavar="TASK", help="a Gymnasium id, or module:Id")
+    add = command("train", commands.train, add_help=False, formatter_class=raw)
+    add(
+        "-h",
+        "--help",
+        action=_TrainHelp,
+        nargs=0,
+        const=settings,
+        default=argparse.SUPPRESS,
+        help="show this",
+    )
+    add("task", nargs="?", metavar="TASK", help="a Gymnasium id, module:Id, or module:factory")
     add("--out", type=Path, metavar="DIR", help="the run folder [runs/<task>/<method>/seed-<S>]")
     add("--config", type=Path, metavar="FILE.toml", help="settings, keyed like the flags")
     add("--quiet", action="store_true", help="show no progress")
 
     add = command("resume", commands.resume)
     add("folder", type=Path, metavar="DIR")
-    add("--steps", type=_count, metavar="N", help="a larger total of real steps")
+    add("--steps", type=_count, metavar="N", help="a new total of real steps")
     add("--device", choices=["cpu", "cuda", "auto"])
     add("--threads", type=_count, metavar="N")
 
@@ -122,15 +148,16 @@ def _split_settings(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
 
 
 def _run(words: Sequence[str]) -> int:
-    parser, names = _parser()
+    extra = {}
+    if words and words[0] == "train":
+        words, extra["settings"] = _split_settings(words)
+        words.sort(key=lambda word: word in ("-h", "--help"))  # help needs the others read first
+    parser, names = _parser(extra.get("settings", {}))
     if not words:
         parser.print_help()
         return 0
     if not words[0].startswith("-") and words[0] not in names:
         raise unknown("command", words[0], names)
-    extra = {}
-    if words[0] == "train":
-        words, extra["settings"] = _split_settings(words)
     arguments = vars(parser.parse_args(words))
     return int(arguments.pop("function")(**arguments, **extra) or 0)
 

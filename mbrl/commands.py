@@ -31,7 +31,7 @@ def resume(folder: Path, steps: int | None, device: str | None, threads: int | N
 def _print_result(run: Run) -> None:
     info, last = run.info, run.metrics[-1]
     print(
-        f"{info['method']} on {info['task']}: return {run.final_return:,.1f} after "
+        f"{run.config.name} on {info['task']}: return {run.final_return:,.1f} after "
         f"{last['real_steps']:,} real and {last['cyber_steps']:,} cyber steps, "
         f"in {last['time/cpu_seconds']:,.0f} CPU seconds. Saved in {run.path}"
     )
@@ -42,17 +42,14 @@ def evaluate(folder: Path, episodes: int | None, video: Path | None) -> None:
     run = Run(folder)
     config = run.config
     if video is not None:
-        from mbrl.runs.video import prepare_rendering, record
+        from mbrl.tools.video import prepare_rendering, record
 
         prepare_rendering(video)
         record(run, video)
         print(f"Wrote {video}")
-    from mbrl.runs import evaluation
-    from mbrl.runs.checkpoint import read_policy
-    from mbrl.tasks.task import TaskSource
+    from mbrl.runs import results
 
-    policy, task = read_policy(run.path), TaskSource(config.task).make(config.seed)
-    returns = [value for value, _ in evaluation.episodes(policy, task, config, episodes)]
+    returns = results.evaluate(run, episodes)
     print(
         f"{config.task.id}: return {statistics.fmean(returns):,.1f} "
         f"± {statistics.pstdev(returns):,.1f} over {len(returns)} episodes"
@@ -62,17 +59,16 @@ def evaluate(folder: Path, episodes: int | None, video: Path | None) -> None:
 def diagnose(folder: Path) -> None:
     """Plot how well a run's model predicts a new real episode."""
     run = Run(folder)
-    if not run.config.model.enabled:
-        raise InputError(f"{folder} is a run of {run.config.method}, which has no model.")
-    from mbrl.runs.diagnose import diagnose_run
+    run.info  # noqa: B018  # a wrong folder is answered before torch is imported
+    from mbrl.tools.diagnose import diagnose_run
 
     print(diagnose_run(run))
 
 
 def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run: bool) -> int:
     """Run a study file's runs, skipping finished ones and resuming the rest."""
-    from mbrl.runs import sweep as sweeps
-    from mbrl.runs.study import read_study
+    from mbrl.studies import sweep as sweeps
+    from mbrl.studies.study import read_study
 
     study = read_study(file, out)
     if dry_run:

@@ -1,5 +1,6 @@
 import os
 
+import mujoco
 import pytest
 import torch
 from hypothesis import settings
@@ -22,6 +23,11 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
     for name in ("NETRC", "WANDB_CONFIG_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "no-such-file"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quiet_mujoco():
+    mujoco.set_mju_user_warning(lambda message: None)
 
 
 @pytest.fixture

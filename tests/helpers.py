@@ -9,8 +9,7 @@ import torch
 import mbrl
 from mbrl.config import resolve
 from mbrl.data import Batch, Buffer
-from mbrl.dynamics import CyberEnv, Ensemble, Fitter
-from mbrl.dynamics.ensemble import Step
+from mbrl.dynamics import CyberEnv, Dynamics, Ensemble, Fitter, Step
 from mbrl.learners import find_learner
 from mbrl.tasks import Spaces
 
@@ -67,6 +66,11 @@ def weights(run):
 
 def assert_identical(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def assert_same_run(first, second, *left_out):
+    assert timeless(first, *left_out) == timeless(second, *left_out)
+    assert_identical(weights(first), weights(second))
 
 
 def flat(module):
@@ -135,13 +139,17 @@ def fitted_ensemble(batch, settings=None, learn_termination=False):
     return ensemble
 
 
-class ExactModel:
-    """Stands where an ensemble would: s′ = s + a, with the reward −s² − a² by default."""
+class ExactModel(Dynamics):
+    """s′ = s + a, with the reward −s² − a² by default."""
 
     def __init__(self, reward=lambda state, action: -(state**2 + action**2).sum(-1)):
+        super().__init__(LINE, resolve(), torch.Generator())
         self.reward = reward
 
-    def step(self, state, action, generator, elite=None):
+    def fit(self, fresh, replay):
+        return {}
+
+    def step(self, state, action, generator, member=None):
         reward = self.reward(state, action)
         return Step(state + action, reward, torch.zeros_like(reward, dtype=torch.bool))
 

@@ -52,7 +52,7 @@ def test_a_run_writes_its_folder_and_nothing_else():
     assert {"run.json", "config.toml", "metrics.jsonl", "checkpoint.pt", "policy.pt"} < {
         path.name for path in run.path.iterdir()
     }
-    assert (run.info["format"], run.status) == (1, "complete")
+    assert (run.info["format"], run.status) == (2, "complete")
     assert [row["real_steps"] for row in run.metrics if "eval/return" in row] == [0, 50, 100]
 
 

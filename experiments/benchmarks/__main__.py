@@ -8,7 +8,7 @@ import torch
 from experiments.benchmarks import limits, peers, released, scaling
 from mbrl.errors import unknown
 from mbrl.nets.precision import choose_precision, precision
-from mbrl.runs.process import torch_settings
+from mbrl.process_state import process_settings
 from mbrl.runs.provenance import cpu_name
 
 BENCHMARKS = {
@@ -26,7 +26,7 @@ for name in set(names) - set(BENCHMARKS):
 warnings.filterwarnings("ignore", "You have specified a mini-batch size")
 fastest = choose_precision("auto", torch.device("cpu"))
 print(f"{cpu_name()}, {fastest}")
-with torch_settings(1), precision(fastest):
+with process_settings(1), precision(fastest):
     for name in names:
         for line in BENCHMARKS[name]():
             print(line, flush=True)

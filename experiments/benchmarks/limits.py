@@ -40,7 +40,7 @@ def collecting() -> Iterator[str]:
     controller = started("HalfCheetah-v5").controller
     source, agent = controller.sources[0], controller.heads[0].agent
     actor, env = make_actor(agent.policy, source.random), source.task.env
-    actions = source.collect(actor, 1000, agent)[0].task_action.numpy()
+    actions = source.collect(actor, 1000).batch.task_action.numpy()
 
     def bare() -> None:
         env.reset()
@@ -48,8 +48,7 @@ def collecting() -> Iterator[str]:
             env.step(action)
 
     times = [
-        (cpu_seconds(lambda: source.collect(actor, 1000, agent)), cpu_seconds(bare))
-        for _ in range(9)
+        (cpu_seconds(lambda: source.collect(actor, 1000)), cpu_seconds(bare)) for _ in range(9)
     ]
     own, alone = np.array(times).T * 1e3
     extra = np.median(own - alone)

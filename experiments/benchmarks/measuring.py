@@ -7,7 +7,6 @@ from typing import Any
 
 from mbrl.runs.setup import configure
 from mbrl.runs.training import Training
-from mbrl.tasks.task import TaskSource
 
 Measure = Callable[[], float]
 SEEDS = (100, 101, 102)
@@ -32,7 +31,7 @@ def started(task: str, method: str = "dyna", settings: Mapping[str, Any] | None 
     """A training that has finished its first round."""
     chosen = {"task.id": task, "method": method, "eval.episodes": 1, "eval.every": 10**9}
     config = configure(chosen | dict(settings or {}))
-    training = Training(config, TaskSource(config.task))
+    training = Training(config)
     training.advance()
     training.advance()
     return training

@@ -9,6 +9,19 @@ from torch import Generator, Tensor
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 
+class CorrelatedNoise(Generator):
+    """Makes a Gaussian's noise resemble its last. Each draw is still standard normal."""
+
+    correlation = 0.0
+    last: Tensor | None = None
+
+    def follow(self, noise: Tensor) -> Tensor:
+        if self.last is not None:
+            noise = self.correlation * self.last + (1 - self.correlation**2) ** 0.5 * noise
+        self.last = noise
+        return noise
+
+
 class Gaussian(NamedTuple):
     mean: Tensor
     log_std: Tensor  # [rows, actions], or [actions] where all rows share it
@@ -16,6 +29,8 @@ class Gaussian(NamedTuple):
     def sample(self, generator: Generator) -> Tensor:
         """Reparameterised, so gradients pass through it."""
         noise = torch.randn(self.mean.shape, generator=generator, device=self.mean.device)
+        if type(generator) is CorrelatedNoise:
+            noise = generator.follow(noise)
         return torch.addcmul(self.mean, self.log_std.exp(), noise)
 
     def mode(self) -> Tensor:

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from mbrl.agents.actors import Act, Actor, Random
 from mbrl.agents.agent import Agent
 from mbrl.agents.distributions import Gaussian
+from mbrl.agents.numpy_actor import Act, Actor, Random
 from mbrl.dynamics import CyberEnv
 from mbrl.tasks.spaces import Array
 

@@ -20,7 +20,7 @@ class OptionPolicy(Policy):
     """The options share hidden layers. `chooser` scores them for each state."""
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
-        super().__init__(spaces, config, generator, heads=config.options.count)
+        super().__init__(spaces, config, generator, options=config.options.count)
         self.options = config.options
         self.chooser = self._network(generator)
 

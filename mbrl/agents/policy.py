@@ -6,7 +6,9 @@ import torch
 from torch import Generator, Tensor, nn
 
 from mbrl.agents.distributions import Categorical, Distribution, Gaussian, log_tanh_slope
+from mbrl.aliases import formerly
 from mbrl.config import Config
+from mbrl.config.parts import Configurable
 from mbrl.data import Scaler
 from mbrl.dynamics.cyber import Decision
 from mbrl.nets import MLP
@@ -15,7 +17,7 @@ from mbrl.tasks import Spaces
 MIN_LOG_STD, MAX_LOG_STD = -5.0, 1.0
 
 
-class Policy(nn.Module):
+class Policy(Configurable, nn.Module):
     """Reads observations in the task's units, through its own scaler.
 
     An action has three forms: as sampled, squashed into [−1, 1], and in the task's units.
@@ -23,19 +25,24 @@ class Policy(nn.Module):
 
     bounded_mean = False
 
+    @formerly(heads="options")
     def __init__(
-        self, spaces: Spaces, config: Config, generator: Generator, heads: int = 1
+        self, spaces: Spaces, config: Config, generator: Generator, options: int = 1
     ) -> None:
         super().__init__()
         self.spaces, self.settings = spaces, config.agent
         settings, actions = config.agent, spaces.action_size
         self.scaler = Scaler(spaces.observation_size, settings.scaler_rate, int(spaces.timed))
         outputs = actions * (2 if settings.state_std and not spaces.discrete else 1)
-        sizes = [spaces.observation_size, *settings.hidden, heads * outputs]
-        self.net = MLP(sizes, settings.activation, generator, output_gain=0.01)
+        self.net = self.make_network(spaces.observation_size, options * outputs, generator)
         self.log_std = nn.Parameter(torch.full((actions,), math.log(settings.initial_std)))
         low, high = torch.tensor(spaces.low), torch.tensor(spaces.high)
         self.centre, self.reach = nn.Buffer((high + low) / 2), nn.Buffer((high - low) / 2)
+
+    def make_network(self, inputs: int, outputs: int, generator: Generator) -> nn.Module:
+        """From scaled observations to what `decode` reads. Its first outputs should be near 0."""
+        sizes = [inputs, *self.settings.hidden, outputs]
+        return MLP(sizes, self.settings.activation, generator, output_gain=0.01)
 
     def distribution(self, observation: Tensor, memory: Tensor | None = None) -> Distribution:
         return self.decode(self.net.forward(self.scaler.scale_input(observation)))

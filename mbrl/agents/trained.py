@@ -11,6 +11,8 @@ from mbrl.agents.actors import make_actor
 from mbrl.agents.options import ManagedPolicy, TerminatingPolicy
 from mbrl.agents.policy import DeterministicPolicy, Policy
 from mbrl.config import Config
+from mbrl.config.references import FROM_PYTHON, Given, import_subclass
+from mbrl.data.seeds import seeded_globals
 from mbrl.errors import InputError
 from mbrl.tasks.spaces import Array, Spaces
 
@@ -26,11 +28,17 @@ class TrainedPolicy:
     """`policy(observation)` is the most likely action, in the task's own units.
 
     Call `reset()` at each episode's start: options and the time feature depend on the past.
+    Hold each action for `action_repeat` steps of the task.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, action_repeat: int = 1) -> None:
+        self.action_repeat = action_repeat
         self._spaces, self._actor = policy.spaces, make_actor(policy, None)
         self.reset()
+
+    def check_fits(self, task: Spaces) -> None:
+        if difference := self._spaces.difference(task):
+            raise InputError(f"The policy was trained on another task: {difference}.")
 
     def reset(self) -> None:
         self._memory: Array | None = None
@@ -41,7 +49,7 @@ class TrainedPolicy:
         flat = spaces.flatten(observation, self._step)
         if len(flat) != spaces.observation_size or not np.isfinite(flat).all():
             raise InputError(
-                f"The policy takes one observation of {spaces.observation_size - spaces.timed} "
+                f"The policy takes one observation of {spaces.observed_size} "
                 f"finite numbers, and was given {len(flat) - spaces.timed}: {observation}"
             )
         act = self._actor(flat, self._memory)
@@ -50,24 +58,33 @@ class TrainedPolicy:
 
 
 def export_policy(policy: Policy, config: Config) -> dict[str, Any]:
-    """Plain data and tensors, from which `import_policy` rebuilds it without any user code."""
+    """Plain data and tensors. Only a policy class of the user's is not in them."""
     kinds = {policy_class: kind for kind, policy_class in _KINDS.items()}
-    if type(policy) not in kinds:
-        names = ", ".join(policy_class.__name__ for policy_class in kinds)
+    if type(policy) not in kinds and not config.agent.policy:
         raise InputError(
-            f"A {type(policy).__name__} cannot be saved, since policy.pt must load without your "
-            f"code. Give the agent one of: {names}."
+            f"The learner built a {type(policy).__name__}, which could not be loaded again. "
+            "Name that class in agent.policy, and build it with the learner's make_policy."
         )
     return {
-        "kind": kinds[type(policy)],
+        "kind": kinds.get(type(policy), "own"),
         "spaces": dataclasses.asdict(policy.spaces),
-        "settings": {"agent": policy.settings.model_dump(), "options": config.options.model_dump()},
+        "settings": config.model_dump(mode="json"),
         "weights": {name: weight.cpu() for name, weight in policy.state_dict().items()},
     }
 
 
-def import_policy(saved: Mapping[str, Any]) -> TrainedPolicy:
+def import_policy(saved: Mapping[str, Any], own: type | str | None = None) -> Policy:
+    """`own` is the class of a user's policy, or a reference to it."""
     config = Config.model_validate(saved["settings"])
-    policy = _KINDS[saved["kind"]](Spaces(**saved["spaces"]), config, torch.Generator())
-    policy.load_state_dict(saved["weights"])
-    return TrainedPolicy(policy)
+    name = config.agent.policy.removeprefix(FROM_PYTHON)
+    if saved["kind"] == "own" and not own:
+        raise InputError(f"This policy is a {name}: pass that class as policy=.")
+    reference = Given(own) if isinstance(own, type) else own
+    kind = import_subclass(reference, Policy) if reference else _KINDS[saved["kind"]]
+    with seeded_globals(config.seed, "building"):
+        policy: Policy = kind(Spaces(**saved["spaces"]), config, torch.Generator())
+    try:
+        policy.load_state_dict(saved["weights"])
+    except RuntimeError as error:
+        raise InputError(f"The saved weights do not fit {kind.__name__}: {error}") from error
+    return policy

@@ -21,18 +21,22 @@ class Record(NamedTuple):
 def labels(records: list[Record]) -> list[tuple[str, str]]:
     """Each run's task and method, with the settings in which it differs from its namesakes."""
     task_keys = _varying(records, lambda r: r.settings["task.id"], _task_arguments)
-    in_task = _varying(records, lambda r: (r.settings["task.id"], r.settings["method"]), _recipe)
+    in_task = _varying(records, lambda r: (r.settings["task.id"], _name(r.settings)), _recipe)
     # Presets and budgets differ between tasks by design; any other choice makes another method.
-    method_keys = _varying(records, lambda r: r.settings["method"], _chosen)
+    method_keys = _varying(records, lambda r: _name(r.settings), _chosen)
     for (_, method), keys in in_task.items():
         method_keys[method] |= keys - {"steps"}
 
     named = []
     for settings, *_ in records:
-        task, method = settings["task.id"], settings["method"]
+        task, method = settings["task.id"], _name(settings)
         keys = method_keys[method] | in_task[task, method]
         named.append((_label(task, task_keys[task], settings), _label(method, keys, settings)))
     return named
+
+
+def _name(settings: Mapping[str, Any]) -> str:
+    return str(settings.get("label") or settings["method"])
 
 
 def _task_arguments(record: Record) -> dict[str, Any]:
@@ -40,7 +44,7 @@ def _task_arguments(record: Record) -> dict[str, Any]:
 
 
 def _recipe(record: Record) -> dict[str, Any]:
-    skipped = (*_NEUTRAL, "task.args.")
+    skipped = (*_NEUTRAL, "task.args.", *{"precision"} - record.overrides.keys())
     return {key: value for key, value in record.settings.items() if not key.startswith(skipped)}
 
 

@@ -4,6 +4,7 @@ import logging
 
 from mbrl.analysis.labels import Record
 from mbrl.errors import InputError, RunError, describe
+from mbrl.runs.folder import with_later_settings
 from mbrl.runs.wandb_mirror import check_server, quiet_environment
 
 log = logging.getLogger("mbrl")
@@ -27,7 +28,11 @@ def read_project(project: str) -> list[Record]:
                 ]
                 status = run.summary_metrics.get("status", run.state)
                 overrides = run.config.get("overrides", {})
-                records.append(Record(run.config["settings"], overrides, status, rows, run.id))
+                records.append(
+                    Record(
+                        with_later_settings(run.config["settings"]), overrides, status, rows, run.id
+                    )
+                )
         except Exception as error:
             raise RunError(
                 f"Could not read the W&B project {project}: {describe(error)}"

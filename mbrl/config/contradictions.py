@@ -3,27 +3,16 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
+from mbrl.config.parts import chosen_parts, declared
 from mbrl.config.settings import Config
-from mbrl.errors import unknown
-
-LEARNERS = (
-    *("ppo", "trpo", "ppo-kl", "a2c", "qprop"),
-    *("ddpg", "td3", "sac", "hppo", "option-critic"),
-)
-SCHEDULES = ("fixed", "no-cyber", "random", "dqn", "reinforce", "multi-head", "adaptive")
 
 
 def contradictions(config: Config) -> Iterator[str]:
-    learner, model, schedule = config.learner, config.model, config.schedule
-    for key, kind, kinds in (
-        ("learner.kind", learner.kind, LEARNERS),
-        ("schedule.kind", schedule.kind, SCHEDULES),
-    ):
-        if kind not in kinds and ":" not in kind:
-            yield str(unknown(key, kind, kinds))
+    model, schedule = config.model, config.schedule
+    checks = [check for part in chosen_parts(config) for check in part.checks]
+    for check in checks + declared(config, "check_settings"):
+        yield from check(config) or ()
 
-    if model.elites > model.members:
-        yield f"model.elites ({model.elites}) cannot exceed model.members ({model.members})."
     for key, ramp in (("cyber.horizon", config.cyber.horizon), ("vg.horizon", config.vg.horizon)):
         if not all(1 <= end <= 10_000 for end in ramp[:2]):
             yield f"{key} must be from 1 to 10,000."
@@ -35,22 +24,16 @@ def contradictions(config: Config) -> Iterator[str]:
         yield "foresight must be above 0 and at most 1."
     if min(*schedule.real_share[:2], *schedule.real_share_levels) < 1e-4:
         yield "schedule.real_share and its levels must be at least 0.0001."
-    if learner.kind in ("trpo", "ppo-kl", "qprop") and min(learner.max_kl[:2]) == 0:
-        yield f"{learner.kind} needs learner.max_kl above 0."
     if config.vg.invert and config.agent.squash != "clip":
         yield "vg.invert is for unsquashed actions: set agent.squash to clip."
-    if learner.kind == "sac" and config.agent.squash != "tanh":
-        yield "sac needs agent.squash to be tanh."
     if config.real.capacity < config.real.steps:
         yield "real.capacity must hold at least one round of real.steps."
-    if schedule.kind == "multi-head" and config.real.steps < 3:
-        yield "The multi-head schedule needs real.steps of at least 3, one for each head."
 
     if not model.enabled:
         needs_model = {
             "vg.updates": config.vg.updates > 0,
             "real.explore": config.real.explore > 0,
-            f"The {schedule.kind} schedule": schedule.kind in SCHEDULES[2:],
+            "model.kind": model.kind != "ensemble",
         }
         for name in (name for name, used in needs_model.items() if used):
             yield f"{name} needs a model, and {config.method} has none: use a dyna method."

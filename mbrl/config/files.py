@@ -1,6 +1,7 @@
 """Settings as flat, dotted keys, and as TOML files."""
 
 import codecs
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 
 import tomli_w
 
-from mbrl.config.methods import Settings
+from mbrl.config.presets import Settings
 from mbrl.config.settings import Config
 from mbrl.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000
+NONE, TUPLE = "python-none", "python-tuple"
 
 
 def decode_text(data: bytes) -> str:
@@ -36,7 +38,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over 1 MB, the limit for a settings file.")
     try:
-        return tomllib.loads(decode_text(data).rstrip("\n") + "\n")
+        return dict(_restored(tomllib.loads(decode_text(data).rstrip("\n") + "\n")))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
@@ -66,16 +68,53 @@ def nest(flat: Settings) -> dict[str, Any]:
 
 def to_settings(config: Config) -> Settings:
     """Every setting by its dotted key, with constant ramps as plain numbers."""
+    settings = flatten(config.model_dump(mode="json"))
+    for key, value in settings.items():
+        section, dot_args, name = key.partition(".args.")
+        if dot_args:  # as given, since JSON has no tuples and no infinity
+            settings[key] = getattr(config, section).args[name]
+        elif isinstance(value, list) and len(value) == 1 and isinstance(value[0], float):
+            settings[key] = value[0]
+    return settings
+
+
+def differences(old: Settings, new: Settings) -> dict[str, tuple[Any, Any]]:
+    """Both values of each key that differs. A tuple equals its list, and NaN itself."""
+    absent = "not set"
+    pairs = {key: (old.get(key, absent), new.get(key, absent)) for key in old | new}
     return {
-        key: value[0] if _is_constant(key, value) else value
-        for key, value in flatten(config.model_dump(mode="json")).items()
+        key: (first, second)
+        for key, (first, second) in pairs.items()
+        if first != second and _as_json(first) != _as_json(second)
     }
 
 
-def _is_constant(key: str, value: Any) -> bool:
-    is_ramp = isinstance(value, list) and ".args." not in key and not key.endswith(".hidden")
-    return is_ramp and len(value) == 1 and not isinstance(value[0], str)
+def _as_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
 
 
 def to_toml(config: Config) -> str:
-    return tomli_w.dumps(nest(to_settings(config)))
+    return tomli_w.dumps(nest({key: storable(v) for key, v in to_settings(config).items()}))
+
+
+def storable(value: Any) -> Any:
+    """TOML has no None and no tuple, so they are kept as tables of one marked key."""
+    if value is None:
+        return {NONE: True}
+    if isinstance(value, dict):
+        return {key: storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [storable(item) for item in value]
+        return items if isinstance(value, list) else {TUPLE: items}
+    return value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    table = {key: _restored(item) for key, item in value.items()}
+    if list(table) == [TUPLE] and isinstance(table[TUPLE], list):
+        return tuple(table[TUPLE])
+    return None if list(table) == [NONE] else table

@@ -1,6 +1,10 @@
-"""Layers the settings (defaults < method < task preset < file < flags) and validates them."""
+"""Layers the settings, and validates them.
+
+defaults < method < task preset < the `defaults` of a user's classes < file < flags
+"""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +13,11 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from mbrl.config.contradictions import contradictions
-from mbrl.config.files import flatten, nest, read_toml
-from mbrl.config.methods import Settings, method_settings
+from mbrl.config.files import flatten, nest, read_toml, storable, to_settings
+from mbrl.config.methods import method_settings
+from mbrl.config.parts import declared
+from mbrl.config.presets import Settings
+from mbrl.config.references import Given
 from mbrl.config.settings import Config, Section
 from mbrl.config.task_presets import task_settings
 from mbrl.errors import InputError, unknown
@@ -29,6 +36,7 @@ def _fields() -> dict[str, FieldInfo]:
 
 FIELDS = _fields()
 _CHOICES = {"method", "device", "precision", "wandb.mode", "learner.kind", "schedule.kind"}
+_CHOICES |= {"model.kind"}
 
 
 def normalize(settings: Mapping[str, Any]) -> Settings:
@@ -44,7 +52,9 @@ def normalize(settings: Mapping[str, Any]) -> Settings:
             raise InputError(f"Give each of {key} its own key, as {key}.NAME.")
         if dot_args:
             _check_storable(typed, value)
-        if key in _CHOICES and isinstance(value, str) and ":" not in value:
+        elif callable(value):
+            value = Given(value)
+        if key in _CHOICES and type(value) is str and ":" not in value:
             value = value.strip().lower().replace("_", "-")
         proper[key + dot_args + argument] = value
     return proper
@@ -52,7 +62,7 @@ def normalize(settings: Mapping[str, Any]) -> Settings:
 
 def _check_storable(key: str, value: Any) -> None:
     try:
-        tomli_w.dumps({"value": value})
+        tomli_w.dumps({"value": storable(value)})
     except TypeError:
         raise InputError(
             f"{key} = {value!r} cannot be kept in config.toml. Use numbers, text, booleans, "
@@ -76,9 +86,11 @@ def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None =
     """The full, validated settings for a few chosen ones, such as `{"method": "ppo"}`."""
     chosen = chosen_settings(settings or {}, file)
     name, task = str(chosen.get("method", Config().method)), str(chosen.get("task.id", ""))
-    method = method_settings(name)
+    method = method_settings(name, chosen.get("learner.kind", ""))
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
     presets = method | task_settings(task, name, with_model.model.enabled)
+    for defaults in declared(validate(presets | chosen), "defaults"):
+        presets |= normalize(defaults)
     config = validate(presets | chosen)
     if "model.elites" not in chosen:  # fewer members need no second flag
         elites = min(config.model.elites, config.model.members)
@@ -86,6 +98,20 @@ def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None =
     if problems := list(contradictions(config)):
         raise InputError(" ".join(problems))
     return config
+
+
+def given_objects(config: Config) -> Settings:
+    """The settings that carry objects, which `to_settings` reduces to their names."""
+    values = {key: attrgetter(key)(config) for key in FIELDS}
+    return {
+        key: value
+        for key, value in values.items()
+        if any(isinstance(each, Given) for each in (value if type(value) is tuple else [value]))
+    }
+
+
+def changed(config: Config, changes: Settings) -> Config:
+    return validate(to_settings(config) | given_objects(config) | changes)
 
 
 def validate(settings: Settings) -> Config:

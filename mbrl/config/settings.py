@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from mbrl.config.references import Reference
 from mbrl.config.values import (
     Count,
     Fraction,
@@ -23,7 +24,7 @@ class Section(BaseModel):
 
 
 class TaskSettings(Section):
-    id: str = ""
+    id: Reference = ""
     """Gymnasium id, module:Id, or module:factory"""
     args: dict[str, Any] = {}
     """constructor arguments, one key each: task.args.NAME"""
@@ -31,9 +32,9 @@ class TaskSettings(Section):
     """module:Wrapper for each Gymnasium wrapper to apply, innermost first"""
     action_repeat: Size = 1
     """steps of the task per decision; 2 for dm_control ids"""
-    reward: str = ""
+    reward: Reference = ""
     """module:function of (state, action, next state), used in place of the learned reward"""
-    termination: str = ""
+    termination: Reference = ""
     """module:function likewise, or "learned"; by default a built-in rule where one holds"""
     time_feature: bool = False
     """append 0.001 times the episode's step to the observation"""
@@ -61,6 +62,10 @@ class RealSettings(Section):
 
 
 class AgentSettings(Section):
+    policy: Reference = ""
+    """module:Class of a policy of your own"""
+    args: dict[str, Any] = {}
+    """its settings: agent.args.NAME"""
     hidden: Layers = (64, 64)
     """hidden layers of the policy and the critic"""
     activation: Literal["hardswish", "relu", "silu", "tanh"] = "tanh"
@@ -87,7 +92,11 @@ class AgentSettings(Section):
 
 class ModelSettings(Section):
     enabled: bool = False
-    """learn a dynamics ensemble and train on cyber data"""
+    """learn a dynamics model and train on cyber data"""
+    kind: Reference = "ensemble"
+    """the built-in ensemble, or module:Class"""
+    args: dict[str, Any] = {}
+    """settings of a model of your own: model.args.NAME"""
     members: Size = 5
     """networks in the ensemble"""
     elites: Size = 5
@@ -101,7 +110,7 @@ class ModelSettings(Section):
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
     scale_outputs: bool = True
-    """standardise the targets; off, the model's logged errors are in the task's units"""
+    """standardise the targets"""
     updates: Size = 25
     """gradient steps per round"""
     first_updates: Size = 250
@@ -159,7 +168,7 @@ class ValueGradientSettings(Section):
 
 
 class LearnerSettings(Section):
-    kind: str = "ppo"
+    kind: Reference = "ppo"
     """a built-in learner, or module:Class"""
     args: dict[str, Any] = {}
     """settings of a learner of your own: learner.args.NAME"""
@@ -245,7 +254,7 @@ class OptionSettings(Section):
     """steps between decisions, for "interval" """
     max_entropy: Fraction = 0.9
     """for "confidence": decide when the manager's entropy is below this share of its maximum"""
-    rewards: str = ""
+    rewards: Reference = ""
     """module:function of (state, action, next state) giving one reward per sub-policy"""
     epsilon: Ramp = (0.3, 0.1)
     """option-critic's probability of a random option"""
@@ -254,7 +263,7 @@ class OptionSettings(Section):
 
 
 class ScheduleSettings(Section):
-    kind: str = "fixed"
+    kind: Reference = "fixed"
     """fixed, no-cyber, random, dqn, reinforce, multi-head, adaptive, or module:Class"""
     args: dict[str, Any] = {}
     """settings of a schedule of your own: schedule.args.NAME"""
@@ -298,6 +307,8 @@ class WandbSettings(Section):
 class Config(Section):
     method: str = "dyna"
     """a preset of all settings; `mbrl methods` lists them"""
+    label: str = ""
+    """a name for this variant in folders, reports and W&B, in place of the method's"""
     steps: Size = 50_000
     """the exact number of real training steps"""
     seed: Count = 0
@@ -329,3 +340,7 @@ class Config(Section):
     eval: EvalSettings = EvalSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     wandb: WandbSettings = WandbSettings()
+
+    @property
+    def name(self) -> str:
+        return self.label or self.method

@@ -1,6 +1,6 @@
 """Task presets: sizes, discount and observation options, never rewards or shaping."""
 
-from mbrl.config.methods import Settings
+from mbrl.config.presets import Settings
 
 # For every method, so that all methods meet the same task.
 _ALWAYS: dict[str, Settings] = {

@@ -1,17 +1,16 @@
 """The kinds of value that settings hold, and the ways people type them."""
 
-import importlib
-import inspect
+import ast
+import math
 import re
-import sys
 import tomllib
+from contextlib import suppress
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from mbrl.errors import InputError, describe
+from mbrl.config.references import Reference
 
 _NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)([km]?)", re.IGNORECASE)
 _SUFFIXES = {"": 1, "k": 1000, "m": 1_000_000}
@@ -28,13 +27,28 @@ def parse_number(value: Any) -> Any:
 
 
 def parse_literal(text: str) -> Any:
-    """A flag's value where no type is known: a TOML value, or else the text itself."""
-    try:
-        spelled = re.sub(r"\b(True|False)\b", lambda word: word[0].lower(), text)
-        value = tomllib.loads(f"value = {spelled}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text
-    return value if isinstance(value, bool | int | float | list | dict) else text
+    """A flag's value where no type is known: what it looks like in Python or TOML, else text."""
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError):
+        return ast.literal_eval(_Words().visit(ast.parse(text.strip(), mode="eval")))
+    with suppress(tomllib.TOMLDecodeError):
+        spelled = re.sub(r"(?i)\b(true|false)\b", lambda word: word[0].lower(), text)
+        if isinstance(value := tomllib.loads(f"value = {spelled}")["value"], list | dict):
+            return value
+    return text
+
+
+class _Words(ast.NodeTransformer):
+    """Reads these words in any letter case, and refuses constants that no file could keep."""
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        words = {"true": True, "false": False, "none": None, "null": None, "nan": math.nan}
+        words |= dict.fromkeys(("inf", "infinity"), math.inf)
+        return ast.Constant(words[node.id.lower()]) if node.id.lower() in words else node
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        if not isinstance(node.value, str | int | float | None):
+            raise ValueError(node.value)
+        return node
 
 
 def _parse_list(value: Any) -> Any:
@@ -64,7 +78,7 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _number]
 Fraction = Annotated[float, Field(ge=0, le=1), _number]
 Layers = Annotated[tuple[Size, ...], Field(min_length=1, max_length=32), _list]
-Names = Annotated[tuple[str, ...], _list]
+Names = Annotated[tuple[Reference, ...], _list]
 Levels = Annotated[tuple[Fraction, Fraction], _list]
 SignedRamp = Annotated[
     tuple[Number, ...], Field(min_length=1, max_length=3), _list, AfterValidator(_check_ramp)
@@ -78,29 +92,3 @@ def annealed(ramp: tuple[float, ...], progress: float) -> float:
         return ramp[0]
     until = ramp[2] if len(ramp) == 3 else 1.0
     return ramp[0] + (ramp[1] - ramp[0]) * min(1.0, progress / until)
-
-
-def import_module(name: str) -> Any:
-    """Imports a user's module, looking in the working directory too."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        return importlib.import_module(name)
-    except Exception as error:
-        raise InputError(f"Could not import {name!r}: {describe(error)}") from error
-
-
-def import_object(reference: str) -> Any:
-    """The object that `module:name` stands for."""
-    module, _, name = reference.partition(":")
-    found = import_module(module)
-    if not hasattr(found, name):
-        raise InputError(f"Module {module!r} has no {name!r}; write a reference as module:name.")
-    return getattr(found, name)
-
-
-def import_subclass(reference: str, base: type) -> Any:
-    found = import_object(reference)
-    if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
-        raise InputError(f"{reference} is not a complete subclass of {base.__name__}.")
-    return found

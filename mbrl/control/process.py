@@ -12,6 +12,7 @@ from mbrl.control.controller import Controller
 from mbrl.control.plan import Plan
 from mbrl.control.schedules.base import corners
 from mbrl.errors import InputError
+from mbrl.process_state import process_settings
 from mbrl.tasks.registry import proper_id
 from mbrl.tasks.spaces import Array
 
@@ -50,7 +51,8 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         super().reset(seed=seed)
         self.close()
         run_seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        self.controller = Controller(self.config.model_copy(update={"seed": run_seed}))
+        with process_settings():
+            self.controller = Controller(self.config.model_copy(update={"seed": run_seed}))
         return self._observation(0, 1, 0), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -60,7 +62,8 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
             plan = Plan(*np.clip(action, self.action_space.low, self.action_space.high).tolist())
         else:
             plan = corners(self.config)[int(action)]
-        outcome = self.controller.round([plan])
+        with process_settings():
+            outcome = self.controller.round([plan])
         error = min(1, outcome.metrics.get("model/fresh_error", 1))
         info = {name: value for name, value in outcome.metrics.items() if np.isfinite(value)}
         info["real_steps"] = self.controller.real_steps
@@ -71,7 +74,7 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         """The policy that the present run has learned so far."""
         if self.controller is None:
             raise gym.error.ResetNeeded("Call reset first: no run is in progress.")
-        return TrainedPolicy(self.controller.heads[0].agent.policy)
+        return TrainedPolicy(self.controller.agent.policy, self.config.task.action_repeat)
 
     def close(self) -> None:
         if self.controller is not None:

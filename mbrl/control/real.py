@@ -1,19 +1,28 @@
 """The real source: steps of the task, as batches."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mbrl.agents import Agent
-from mbrl.agents.actors import Actor
+from mbrl.agents.numpy_actor import Actor
 from mbrl.data import Batch, Metrics, Stateful
 from mbrl.tasks.spaces import Array
 from mbrl.tasks.task import Task
 
 MAX_RESETS, RESETS_BEFORE_CHOOSING = 50, 5
 KEPT_INITIAL_STATES = 200
+
+
+class Collected(NamedTuple):
+    batch: Batch
+    metrics: Metrics
+    steps: int  # the task's own
+    continues: bool  # the first row's episode began in an earlier batch
+    goes_on: bool  # the last row's episode has not ended
 
 
 class RealSource(Stateful):
@@ -23,35 +32,35 @@ class RealSource(Stateful):
         self.task = task
         self.random = np.random.default_rng(seed)
         self.memory: Array | None = None
-        self.steps, self.episode_return = 0, 0.0
+        self.episode_return = 0.0
         self.initial_states = torch.empty(0, task.spaces.observation_size)
 
     def collect(
         self,
         actor: Actor,
         decisions: int,
-        agent: Agent,
+        agent: Agent | None = None,
         guidance: float = 0.0,
         longest: float = 0,
         most_steps: float = math.inf,
-    ) -> tuple[Batch, Metrics]:
+    ) -> Collected:
         """With `guidance` above 0, the agent's critic picks among several resets.
 
         With `longest` above 0, an episode is cut short after that many decisions.
         """
-        task, last_step = self.task, self.steps + most_steps
+        task, steps, continues = self.task, 0, self.task.observation is not None
         rows: list[tuple[object, ...]] = []
         returns, lengths = [], []
-        while len(rows) < decisions and self.steps < last_step:
+        while len(rows) < decisions and steps < most_steps:
             observation = task.observation
             if observation is None:
                 observation = self._start_episode(agent, guidance)
             action, task_action, log_prob, self.memory, on_policy = actor(observation, self.memory)
             before = task.episode_steps
             following, reward, terminated, truncated = task.step(
-                task.spaces.for_env(task_action), last_step - self.steps
+                task.spaces.for_env(task_action), most_steps - steps
             )
-            self.steps += task.episode_steps - before
+            steps += task.episode_steps - before
             if is_cut := 0 < longest <= task.decisions:
                 task.observation = None
             outcome = (reward, following, terminated, (truncated or is_cut) and not terminated)
@@ -65,12 +74,15 @@ class RealSource(Stateful):
 
         batch = Batch(*(_column(values) for values in zip(*rows, strict=True)))
         batch.truncated[-1] = ~batch.terminated[-1]
-        if not returns:
-            return batch, {}
-        return batch, {"return": float(np.mean(returns)), "episode_length": float(np.mean(lengths))}
+        metrics: Metrics = {}
+        if returns:
+            metrics = {"return": float(np.mean(returns)), "episode_length": float(np.mean(lengths))}
+        return Collected(batch, metrics, steps, continues, task.observation is not None)
 
-    def _start_episode(self, agent: Agent, guidance: float) -> Array:
-        observation = self._guided_reset(agent, guidance) if guidance else self.task.reset()
+    def _start_episode(self, agent: Agent | None, guidance: float) -> Array:
+        observation = (
+            self._guided_reset(agent, guidance) if agent and guidance else self.task.reset()
+        )
         self.memory, self.episode_return = None, 0.0
         states = torch.cat([self.initial_states, torch.from_numpy(observation)[None]])
         self.initial_states = states[-KEPT_INITIAL_STATES:]

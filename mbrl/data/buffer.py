@@ -34,6 +34,11 @@ class Buffer:
         for column, new in zip(self._grown(kept), kept, strict=True):
             column.index_copy_(0, slots, new)
 
+    def newest(self, rows: int) -> Batch:
+        """At most so many of the latest rows, oldest first."""
+        numbers = torch.arange(self.added - min(rows, len(self)), self.added, device=self.device)
+        return self.data.select(numbers % self.capacity)
+
     def slots(
         self, shape: tuple[int, ...], generator: Generator, newest: int | None = None
     ) -> Tensor:

@@ -1,111 +1,172 @@
-"""Random generators, and state in a form that `torch.load(weights_only=True)` accepts."""
+"""Saving a part's attributes, and putting them back."""
 
+import copy
+import inspect
+import logging
 import zlib
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from pathlib import PurePath
+from typing import Any, ClassVar
 
-import numpy as np
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
-_SCALARS = (type(None), bool, int, float, str)
+from mbrl.config.settings import Section
+from mbrl.data.packing import pack, unpack
+from mbrl.errors import InputError
 
-
-def derive_seed(seed: int, name: str) -> int:
-    """A seed for one named part, independent of other parts and of neighbouring seeds."""
-    return int(np.random.SeedSequence([seed, zlib.crc32(name.encode())]).generate_state(1)[0])
-
-
-def make_generator(seed: int, name: str, device: torch.device | str = "cpu") -> Generator:
-    return Generator(device).manual_seed(derive_seed(seed, name))
+# What a part was built with, and is built with again.
+_DESCRIPTIONS = (Section, type, partial, range, PurePath, logging.Logger, torch.device, torch.dtype)
+_MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
-def pack(value: Any) -> Any:
-    """Plain data (numbers, text, arrays, generators, containers); else raises TypeError."""
-    if type(value) in _SCALARS:
-        return value
-    if isinstance(value, Tensor):
-        return {"tensor": value.detach()}
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        kind = "array" if isinstance(value, np.ndarray) else "number"
-        return {kind: torch.from_numpy(np.array(value))}
-    if isinstance(value, np.random.Generator):
-        return {"generator": pack(value.bit_generator.state)}
-    if isinstance(value, np.random.RandomState):
-        return {"random_state": pack(value.get_state(legacy=False))}
-    if type(value) in (list, tuple):
-        return {type(value).__name__: [pack(item) for item in value]}
-    if type(value) is dict:
-        return {"dict": [(pack(key), pack(item)) for key, item in value.items()]}
-    raise TypeError(f"{type(value).__name__} is not plain data")
-
-
-def unpack(packed: Any, device: torch.device | str = "cpu") -> Any:
-    if not isinstance(packed, dict):
-        return packed
-    [(kind, content)] = packed.items()
-    if kind == "tensor":
-        return content.to(device, copy=True)
-    if kind in ("array", "number"):
-        array = content.numpy().copy()
-        return array if kind == "array" else array[()]
-    if kind == "generator":
-        state = unpack(content)
-        bits = getattr(np.random, state["bit_generator"])()
-        bits.state = state
-        return np.random.Generator(bits)
-    if kind == "random_state":
-        random = np.random.RandomState()
-        random.set_state(unpack(content))
-        return random
-    if kind == "dict":
-        return {unpack(key): unpack(item, device) for key, item in content}
-    items = [unpack(item, device) for item in content]
-    return items if kind == "list" else tuple(items)
+class NotBuilt(InputError):
+    """A saved network or optimiser has no counterpart to be loaded into."""
 
 
 class Stateful:
-    """Saves every attribute that has state, so that no part has to list its own.
+    """Saves each attribute under its name, or raises an error that names it.
 
-    That is: whatever has a `state_dict`, lists or dicts of such things, random generators,
-    tensors and plain data. Other attributes, such as settings, are left as they were built.
+    It saves whatever has a `state_dict`, generators, tensors, plain data, and containers and
+    ordinary objects of these. Settings, functions and the names in `unsaved` stay as built.
     """
 
+    unsaved: ClassVar[tuple[str, ...]] = ()
+
     def state_dict(self) -> dict[str, Any]:
-        state: dict[str, Any] = {}
-        for name, value in vars(self).items():
-            if parts := _parts(value):
-                state[name] = {"parts": [part.state_dict() for part in parts]}
-            elif isinstance(value, Generator):
-                state[name] = {"random": value.get_state()}
-            else:
-                try:
-                    state[name] = {"data": pack(value)}
-                except TypeError:
-                    continue
-        return state
+        return _save_all(_attributes(self), type(self).__name__)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, saved in state.items():
-            value = getattr(self, name, None)
-            if "parts" in saved:
-                for part, part_state in zip(_parts(value), saved["parts"], strict=True):
-                    part.load_state_dict(part_state)
-            elif isinstance(value, Generator):
-                _restore_generator(value, saved["random"])
-            elif isinstance(value, Tensor) and value.requires_grad:
-                value.detach().copy_(unpack(saved["data"]))  # an optimiser holds this very tensor
-            else:
-                setattr(self, name, unpack(saved["data"], getattr(self, "device", "cpu")))
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        device = getattr(self, "device", "cpu")
+        _load_attributes(self, state, type(self).__name__, device)
 
 
-def _parts(value: Any) -> list[Any]:
-    value = list(value.values()) if type(value) is dict else value
-    candidates = value if type(value) in (list, tuple) else [value]
-    return [part for part in candidates if hasattr(part, "state_dict")]
+def _attributes(owner: Any) -> dict[str, Any]:
+    found = dict(vars(owner))
+    if isinstance(owner, nn.Module):
+        found = {name: value for name, value in found.items() if name not in _MODULE_INTERNALS}
+        found |= owner._modules | owner._parameters | owner._buffers
+    skipped = {name for kind in type(owner).__mro__ for name in vars(kind).get("unsaved", ())}
+    return {name: value for name, value in found.items() if name not in skipped}
 
 
-def _restore_generator(generator: Generator, state: Tensor) -> None:
+def _save_all(values: Mapping[Any, Any], path: str) -> dict[Any, Any]:
+    saved = {key: _save(value, f"{path}.{key}") for key, value in values.items()}
+    return {key: value for key, value in saved.items() if value is not None}
+
+
+def _save(value: Any, path: str) -> dict[str, Any] | None:
+    if isinstance(value, _DESCRIPTIONS) or inspect.isroutine(value):
+        return None
+    if hasattr(value, "state_dict"):
+        return {"parts": [value.state_dict()]}
+    if isinstance(value, Generator):
+        return {"random": value.get_state()}
+    if isinstance(value, Tensor):
+        return {"weight" if _is_weight(value) else "data": pack(value.detach())}
+    try:
+        return {"data": pack(value)}
+    except (TypeError, RecursionError):
+        pass
+    if path.count(".") < 12:  # deeper is a circle of references
+        if isinstance(value, list | tuple):
+            return {"items": _save_all(dict(enumerate(value)), path)}
+        if isinstance(value, dict) and all(isinstance(key, str | int) for key in value):
+            return {"items": _save_all(value, path)}
+        if _is_ordinary(value):
+            return {"attributes": _save_all(_attributes(value), path)}
+    raise InputError(
+        f"{path} is a {type(value).__name__}, which cannot be saved for a resume. Give it "
+        "state_dict and load_state_dict or, if it holds no state, list it in the class's `unsaved`."
+    )
+
+
+def _is_weight(value: Any) -> bool:
+    is_trainable = isinstance(value, Tensor) and value.requires_grad and value.is_leaf
+    return is_trainable or isinstance(value, nn.Parameter)
+
+
+def _is_ordinary(value: Any) -> bool:
+    """Whether its attributes are all that it holds, unlike a file, a lock or an iterator."""
+    try:
+        _, arguments, *_, items, entries = value.__reduce_ex__(2)
+    except (TypeError, ValueError, NotImplementedError):
+        return False
+    is_bare = arguments == (type(value),) and items is None and entries is None
+    return is_bare and hasattr(value, "__dict__") and not hasattr(value, "__slots__")
+
+
+def _load_attributes(owner: Any, state: Mapping[str, Any], path: str, device: Any) -> None:
+    for name, saved in state.items():
+        value = getattr(owner, name, None)
+        loaded = _load(value, saved, f"{path}.{name}", device)
+        if loaded is not value or not hasattr(owner, name):
+            setattr(owner, name, loaded)
+
+
+def _load(value: Any, saved: Mapping[str, Any], path: str, device: Any) -> Any:
+    """Loads into the value where something else may hold it, such as an optimiser."""
+    [(kind, content)] = saved.items()
+    if kind == "data":
+        return _load_data(value, unpack(content, device))
+    if kind == "random":
+        return _load_generator(value or Generator(device), content)
+    if value is None:
+        raise NotBuilt(f"{path} is saved, but does not exist yet. Build it in __init__.")
+    if kind == "weight":
+        value.data = unpack(content, device)
+    elif kind == "attributes":
+        _load_attributes(value, content, path, device)
+    elif kind == "items":
+        for key, item in content.items():
+            old = _item(value, key)
+            if (loaded := _load(old, item, f"{path}.{key}", device)) is not old:
+                value = _with_item(value, key, loaded)
+    else:  # format 1 lists the parts of a container here
+        held = value.values() if isinstance(value, dict) else value
+        parts = [value] if hasattr(value, "state_dict") else held
+        parts = [part for part in parts if hasattr(part, "state_dict")]
+        if len(parts) != len(content):
+            raise NotBuilt(f"{path} is saved with other parts than it has. Build it in __init__.")
+        for part, state in zip(parts, content, strict=True):
+            # torch's optimisers would keep these very tensors, and change them.
+            is_optimizer = isinstance(part, torch.optim.Optimizer)
+            part.load_state_dict(copy.deepcopy(state) if is_optimizer else state)
+    return value
+
+
+def _item(container: Any, key: Any) -> Any:
+    if isinstance(container, dict):
+        return container[key] if isinstance(container, defaultdict) else container.get(key)
+    return container[key] if key < len(container) else None
+
+
+def _with_item(container: Any, key: Any, item: Any) -> Any:
+    if isinstance(container, tuple):
+        return tuple.__new__(type(container), (*container[:key], item, *container[key + 1 :]))
+    if isinstance(container, list):
+        container[key : key + 1] = [item]
+    else:
+        container[key] = item
+    return container
+
+
+def _load_data(value: Any, data: Any) -> Any:
+    """Format 1 saved trainable tensors, and lists of them, as plain data."""
+    if _is_weight(value):
+        value.data = data
+        return value
+    if isinstance(value, list | tuple) and isinstance(data, list | tuple) and value:
+        is_trainable = all(map(_is_weight, value))
+        if is_trainable and len(value) == len(data):
+            return type(value)(map(_load_data, value, data))
+    return data
+
+
+def _load_generator(generator: Generator, state: Tensor) -> Generator:
     if state.shape == generator.get_state().shape:
-        generator.set_state(state)
-    else:  # saved on another kind of device, whose generator has another algorithm
-        generator.manual_seed(zlib.crc32(state.numpy().tobytes()))
+        return generator.set_state(state)
+    # Saved on another kind of device, whose generator has another algorithm.
+    return generator.manual_seed(zlib.crc32(state.numpy().tobytes()))

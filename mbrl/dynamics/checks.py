@@ -13,19 +13,11 @@ MAX_WINDOWS = 256
 @torch.no_grad()
 def one_step_errors(env: CyberEnv, real: Batch) -> Metrics:
     """Squared errors in scaled units: 1 is as bad as predicting the mean."""
-    ensemble, state, action = env.ensemble, real.observation, real.task_action
-    mean = ensemble.predict(state, action).mean.mean(0)
-    scaler = ensemble.output_scaler
-    error = mean - scaler.scale(ensemble.targets(state, real.next_observation, real.reward))
-    if env.reward is not None:
-        error[:, -1] = (
-            env.reward(state, action, real.next_observation) - real.reward
-        ) / scaler.std[-1]
-    return {
-        "fresh_error": error.square().mean(),
-        "fresh_reward_error": error[:, -1].square().mean(),
-        "disagreement": ensemble.disagreement(state, action).mean(),
-    }
+    errors = env.errors(real).square()
+    metrics: Metrics = {"fresh_error": errors.mean(), "fresh_reward_error": errors[:, -1].mean()}
+    if env.model.has_members:
+        metrics["disagreement"] = env.disagreement(real.observation, real.task_action).mean()
+    return metrics
 
 
 @torch.no_grad()
@@ -43,5 +35,5 @@ def predicted_and_real_return(
     cyber, _ = env.rollout(decide, real.observation[first[whole]], WINDOW, generator)
     predicted = cyber.reward.sum() / whole.sum()
     actual = (real.reward[rows] * inside).sum(1)[whole].mean()
-    optimism = (predicted - actual) / (WINDOW * env.ensemble.output_scaler.magnitude[-1])
+    optimism = (predicted - actual) / (WINDOW * env.scaler.magnitude[-1])
     return {"predicted_return": predicted, "real_return": actual, "optimism": optimism}

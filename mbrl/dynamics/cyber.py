@@ -1,14 +1,15 @@
-"""The cyber environment: the ensemble, stepped as if it were the task."""
+"""The cyber environment: a model, stepped as if it were the task."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor
 
-from mbrl.data import Batch, Metrics
-from mbrl.dynamics.ensemble import Ensemble, Step
+from mbrl.aliases import formerly
+from mbrl.data import Batch, Metrics, Scaler, Stateful
+from mbrl.dynamics.base import Dynamics, Step
+from mbrl.dynamics.ensemble import Ensemble
 from mbrl.tasks.spaces import TIME_STEP
 from mbrl.tasks.termination import TransitionFunction
 
@@ -25,19 +26,68 @@ class Decision(NamedTuple):
 Decide = Callable[[Tensor, Tensor | None, Generator], Decision]  # (state, memory, generator)
 
 
-@dataclass(frozen=True)
-class CyberEnv:
-    ensemble: Ensemble
-    reward: TransitionFunction | None = None  # in place of the learned reward
-    termination: TransitionFunction | None = None  # in place of the learned head
-    timed: bool = False
-    max_disagreement: float = 0.0
+class CyberEnv(Stateful):
+    """Applies what is known of the task (reward, termination, the clock) over the model's step.
 
+    It also measures the model, in units that are the same for every model: `scaler` standardises
+    the real (change of state, reward).
+    """
+
+    unsaved = ("reward", "termination", "timed", "max_disagreement")
+
+    @formerly(ensemble="model")
+    def __init__(
+        self,
+        model: Dynamics | Ensemble,
+        reward: TransitionFunction | None = None,
+        termination: TransitionFunction | None = None,
+        timed: bool = False,
+        max_disagreement: float = 0.0,
+    ) -> None:
+        self.model: Any = model
+        self.reward, self.termination = reward, termination
+        self.timed, self.max_disagreement = timed, max_disagreement
+        if isinstance(model, Dynamics):
+            self.scaler = Scaler(model.spaces.observation_size + 1).to(model.device)
+
+    @property
+    def ensemble(self) -> Any:
+        """The built-in model's networks and scalers."""
+        return getattr(self.model, "ensemble", self.model)
+
+    def observe(self, real: Batch) -> None:
+        change = real.next_observation - real.observation
+        self.scaler.update(torch.cat([change, real.reward[:, None]], -1))
+
+    def errors(self, real: Batch) -> Tensor:
+        """The mean prediction minus the truth, scaled, [rows, state + 1]."""
+        state, action, following = real.observation, real.task_action, real.next_observation
+        predicted, reward, _ = self.mean(state, action)
+        if self.reward is not None:  # judged alone, and not with the predicted state's error
+            reward = self.reward(state, action, following)
+        errors = torch.cat([predicted - following, (reward - real.reward)[:, None]], -1)
+        return errors / self.scaler.std
+
+    def disagreement(self, state: Tensor, action: Tensor) -> Tensor:
+        """The deviation between the members' means, scaled, [rows]."""
+        if not isinstance(self.model, Dynamics):  # a bare `Ensemble` has its own scaler
+            found: Tensor = self.model.disagreement(state, action)
+            return found
+        means = self.model.member_means(state, action)
+        return ((means - means.mean(0)) / self.scaler.std).square().mean((0, 2)).sqrt()
+
+    @formerly(elite="member")
     def step(
-        self, state: Tensor, action: Tensor, generator: Generator, elite: int | None = None
+        self, state: Tensor, action: Tensor, generator: Generator, member: int | None = None
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
-        next_state, reward, terminated = self.ensemble.step(state, action, generator, elite)
+        return self._with_known(state, action, self.model.step(state, action, generator, member))
+
+    def mean(self, state: Tensor, action: Tensor) -> Step:
+        return self._with_known(state, action, self.model.mean(state, action))
+
+    def _with_known(self, state: Tensor, action: Tensor, step: Step) -> Step:
+        next_state, reward, terminated = step
         if self.timed:  # the clock is known, and carries on from the start state's
             next_state = torch.cat([next_state[:, :-1], state[:, -1:] + TIME_STEP], -1)
         if self.reward is not None:
@@ -72,9 +122,7 @@ class CyberEnv:
                 (state, action, task_action, log_prob, reward, next_state, terminated, memory)
             )
             if self.max_disagreement:
-                doubts.append(
-                    self.ensemble.disagreement(state, task_action) > self.max_disagreement
-                )
+                doubts.append(self.disagreement(state, task_action) > self.max_disagreement)
             state = next_state
 
         *columns, terminated, memory = (torch.stack(c, 1) for c in zip(*steps, strict=True))

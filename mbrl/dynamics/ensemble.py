@@ -1,13 +1,17 @@
 """The dynamics ensemble."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
 
+from mbrl.aliases import formerly
 from mbrl.config.settings import ModelSettings
 from mbrl.data import Batch, Scaler
+from mbrl.dynamics.base import Step
 from mbrl.nets import MLP
+from mbrl.nets.members import Members
 
 MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
 _ONE, _MIN_LOG_STD = torch.tensor([1, MIN_LOG_STD], dtype=torch.float32)  # quicker than floats
@@ -18,13 +22,7 @@ class Prediction(NamedTuple):
 
     mean: Tensor
     log_std: Tensor | None  # None for deterministic members
-    termination_logit: Tensor | None  # None without a learned head
-
-
-class Step(NamedTuple):
-    next_state: Tensor
-    reward: Tensor
-    terminated: Tensor
+    termination_logit: Tensor | None  # None where termination is known
 
 
 class Ensemble(nn.Module):
@@ -41,17 +39,22 @@ class Ensemble(nn.Module):
         settings: ModelSettings,
         generator: Generator,
         learn_termination: bool = False,
+        make_network: Callable[[int, int], nn.Module] | None = None,
     ) -> None:
         super().__init__()
         self.settings, self.learn_termination = settings, learn_termination
+        self.members = settings.elites  # as `step` numbers them
         self.target_size = targets = state_size + 1
         outputs = targets * (1 + settings.probabilistic) + learn_termination
         sizes = [state_size + action_size, *settings.hidden, outputs]
-        self.net, self.elite_net = (
-            MLP(sizes, settings.activation, generator, members=count, output_gain=0.1)
-            for count in (settings.members, settings.elites)
-        )
-        self.elite_net.requires_grad_(False)
+
+        def network(count: int) -> Any:
+            if make_network is None:
+                return MLP(sizes, settings.activation, generator, members=count, output_gain=0.1)
+            return Members(make_network(sizes[0], outputs) for _ in range(count))
+
+        self.net: MLP | Members = network(settings.members)
+        self.elite_net: MLP | Members = network(settings.elites).requires_grad_(False).eval()
         self.input_scaler = Scaler(state_size + action_size)
         self.output_scaler = Scaler(targets, unscaled=0 if settings.scale_outputs else targets)
         # The range of (next state, reward) seen so far, and the wider one that steps are kept in.
@@ -78,6 +81,18 @@ class Ensemble(nn.Module):
         state_target = next_state - state if self.settings.target == "change" else next_state
         return torch.cat([state_target, reward[..., None]], -1)
 
+    def outcome(self, state: Tensor, scaled: Tensor) -> Tensor:
+        """Scaled targets as (next state, reward), in the task's units."""
+        outcome = self.output_scaler.unscale(scaled)
+        if self.settings.target == "change":
+            outcome = outcome.add_(torch.constant_pad_nd(state, (0, 1)))
+        return outcome
+
+    def expected_next_state(self, state: Tensor, action: Tensor) -> Tensor:
+        """By the members in training, for a loss: [members, rows, ...], each on its own rows."""
+        mean = self.decode(self.net.forward(self.inputs(state, action))).mean
+        return self.outcome(state, mean)[..., :-1]
+
     def inputs(self, state: Tensor, action: Tensor) -> Tensor:
         return self.input_scaler.scale_input(torch.cat([state, action], -1))
 
@@ -96,8 +111,7 @@ class Ensemble(nn.Module):
     @torch.no_grad()
     def choose_elites(self, members: Tensor) -> None:
         """Copies these members' weights, which then generate all rollouts."""
-        for elite, trained in zip(self.elite_net.parameters(), self.net.parameters(), strict=True):
-            elite.copy_(trained[members])
+        self.elite_net.take_members(self.net, members)
 
     def predict(self, state: Tensor, action: Tensor) -> Prediction:
         """Every elite's prediction for every row."""
@@ -109,29 +123,27 @@ class Ensemble(nn.Module):
         mean = self.predict(state, action).mean
         return (mean - mean.mean(0)).square().mean((0, 2)).sqrt()
 
+    @formerly(elite="member")
     def step(
-        self, state: Tensor, action: Tensor, generator: Generator, elite: int | None = None
+        self, state: Tensor, action: Tensor, generator: Generator, member: int | None = None
     ) -> Step:
         """A differentiable sample, [rows, ...], from a random elite per row or the given one."""
         mean, log_std, logit = self.decode(
-            self._route(self.inputs(state, action), generator, elite)
+            self._route(self.inputs(state, action), generator, member)
         )
         if log_std is not None:
             noise = torch.randn(mean.shape, generator=generator, device=mean.device)
             mean = torch.addcmul(mean, log_std.exp(), noise)
-        outcome = self.output_scaler.unscale(mean)
-        if self.settings.target == "change":
-            outcome = outcome.add_(torch.constant_pad_nd(state, (0, 1)))
-        outcome = outcome.clamp(self.low, self.high)
+        outcome = self.outcome(state, mean).clamp(self.low, self.high)
         next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)
         reward = reward.squeeze(-1)
         terminated = torch.zeros_like(reward, dtype=torch.bool) if logit is None else logit > 0
         return Step(next_state, reward, terminated)
 
-    def _route(self, inputs: Tensor, generator: Generator, elite: int | None) -> Tensor:
+    def _route(self, inputs: Tensor, generator: Generator, member: int | None) -> Tensor:
         """Each row goes through one member only: shuffled, the rows fill equal blocks."""
-        if elite is not None:
-            return self.elite_net.forward(inputs, member=elite)
+        if member is not None:
+            return self.elite_net.forward(inputs, member=member)
         rows, elites = len(inputs), self.settings.elites
         places = -(-rows // elites) * elites
         place = torch.randperm(places, generator=generator, device=inputs.device)[:rows]

@@ -1,6 +1,7 @@
 """Fitting the ensemble to the real buffer."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Generator, Tensor
@@ -26,13 +27,16 @@ class Fitter(Stateful):
         self.optimizer = Soap(ensemble.net.parameters())
         self.fitted = False
 
-    def fit(self, buffer: Buffer) -> Metrics:
-        settings, data = self.settings, buffer.data
+    def fit(
+        self, buffer: Buffer, loss_of: Callable[[Buffer, Tensor], Tensor] | None = None
+    ) -> Metrics:
+        """`loss_of` stands in for `self.loss`."""
+        settings, loss_of = self.settings, loss_of or self.loss
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
         rates = [settings.learning_rate * (1 - 0.9 * update / updates) for update in range(updates)]
         for rate in rates:
-            loss = self._loss(*self._predict(data, self.training_slots(buffer)))
+            loss = loss_of(buffer, self.training_slots(buffer))
             self.optimizer.step(loss, rate)
             with torch.no_grad():
                 torch._foreach_mul_(self.optimizer.parameters, 1 - rate * settings.weight_decay)
@@ -46,7 +50,10 @@ class Fitter(Stateful):
         shape = (settings.members, settings.batch)
         slots = buffer.mixed_slots(shape, self.generator, self.recent_rows, settings.recent_share)
         back = torch.randint(1, period, shape, generator=self.generator, device=slots.device)
-        return slots - back * (slots % period == period - 1)
+        return slots - back * self.is_held_out(slots)
+
+    def is_held_out(self, slots: Tensor) -> Tensor:
+        return slots % self.settings.holdout_every == self.settings.holdout_every - 1
 
     def validation_slots(self, buffer: Buffer) -> Tensor:
         period = self.settings.holdout_every
@@ -65,9 +72,8 @@ class Fitter(Stateful):
         target = ensemble.output_scaler.scale(ensemble.targets(state, next_state, reward))
         return prediction, target, terminated
 
-    @staticmethod
-    def _loss(prediction: Prediction, target: Tensor, terminated: Tensor) -> Tensor:
-        mean, log_std, logit = prediction
+    def loss(self, buffer: Buffer, slots: Tensor) -> Tensor:
+        (mean, log_std, logit), target, terminated = self._predict(buffer.data, slots)
         error = mean - target
         if log_std is None:
             loss = (error * error).mean()
@@ -85,7 +91,9 @@ class Fitter(Stateful):
         if len(slots) == 0:
             self.ensemble.choose_elites(torch.arange(settings.elites, device=buffer.device))
             return {}
+        self.ensemble.net.eval()  # a user's network may have dropout
         prediction, target, _ = self._predict(buffer.data, slots.expand(settings.members, -1))
+        self.ensemble.net.train()
         errors = (prediction.mean - target).square().mean((1, 2))
         best = errors.topk(settings.elites, largest=False)
         self.ensemble.choose_elites(best.indices)

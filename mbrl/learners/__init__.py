@@ -1,6 +1,6 @@
 """Update rules, one per file."""
 
-from mbrl.config.values import import_subclass
+from mbrl.config.parts import find_class
 from mbrl.learners.a2c import A2C
 from mbrl.learners.base import Learner
 from mbrl.learners.ddpg import DDPG
@@ -29,19 +29,7 @@ __all__ = [
     "ValueGradient",
 ]
 
-_BUILT_IN: dict[str, type[Learner]] = {
-    "ppo": PPO,
-    "trpo": TRPO,
-    "ppo-kl": AdaptiveKLPPO,
-    "a2c": A2C,
-    "qprop": QProp,
-    "ddpg": DDPG,
-    "td3": TD3,
-    "sac": SAC,
-    "hppo": HierarchicalPPO,
-    "option-critic": OptionCritic,
-}
-
 
 def find_learner(kind: str) -> type[Learner]:
-    return _BUILT_IN.get(kind) or import_subclass(kind, Learner)
+    found: type[Learner] = find_class("learner.kind", kind, Learner)
+    return found

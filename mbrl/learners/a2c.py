@@ -5,7 +5,9 @@ from torch import Generator, Tensor
 
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics
+from mbrl.errors import InputError
 from mbrl.learners.base import Learner
+from mbrl.nets import MLP
 from mbrl.tasks import Spaces
 
 
@@ -21,12 +23,14 @@ class A2C(Learner):
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
         if config.a2c.shared_trunk:
+            if not isinstance(self.agent.policy.net, MLP):
+                raise InputError("a2c.shared_trunk needs the policy's network to be an MLP.")
             self.agent.critic.net.share_trunk(self.agent.policy.net)
         self.optimizer = self.make_optimizer()
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
         policy_loss, critic_loss = self.losses(batch, annealed(self.settings.entropy, progress))
-        rate = self.trust(batch.rows) * annealed(self.settings.learning_rate, progress)
+        rate = self.batch_weight(batch.rows) * annealed(self.settings.learning_rate, progress)
         self.optimizer.step(policy_loss + self.settings.value_weight * critic_loss, rate)
         return {"policy_loss": policy_loss.detach(), "critic_loss": critic_loss.detach()}
 

@@ -2,20 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Generator, Tensor, nn
 
 from mbrl.agents import Agent, Policy
 from mbrl.config import Config, annealed
+from mbrl.config.parts import Configurable
+from mbrl.config.references import import_subclass
 from mbrl.data import Batch, Buffer, Metrics, Stateful, advantages
 from mbrl.data.returns import standardized
-from mbrl.nets.optimizer import OPTIMIZERS, Optimizer
+from mbrl.nets.optimizer import OPTIMIZERS, Adam
 from mbrl.tasks import Spaces
 
+SomePolicy = TypeVar("SomePolicy", bound=Policy)
 
-class Learner(Stateful, ABC):
+
+class Learner(Stateful, Configurable, ABC):
     """One rule that improves an agent. It owns no task, and cannot tell real data from cyber."""
 
     continuous_only: ClassVar[bool] = False
@@ -26,9 +30,15 @@ class Learner(Stateful, ABC):
         self.agent = self.make_agent(spaces)
 
     def make_agent(self, spaces: Spaces) -> Agent:
-        return Agent(Policy(spaces, self.config, self.generator), self.config, self.generator)
+        return Agent(self.make_policy(spaces, Policy), self.config, self.generator)
 
-    def make_optimizer(self, *parts: nn.Module) -> Optimizer:
+    def make_policy(self, spaces: Spaces, kind: type[SomePolicy]) -> SomePolicy:
+        """A policy of this kind, or of the subclass of it that `agent.policy` names."""
+        if self.config.agent.policy:
+            kind = import_subclass(self.config.agent.policy, kind)
+        return kind(spaces, self.config, self.generator)
+
+    def make_optimizer(self, *parts: nn.Module) -> Adam:
         """For the given parts of the agent, or for all of it."""
         kind = OPTIMIZERS[self.config.agent.optimizer]
         return kind(self.agent.trainable(*parts), self.settings.max_grad_norm)
@@ -49,9 +59,16 @@ class Learner(Stateful, ABC):
         shuffled = (column.index_select(0, order).tensor_split(parts) for column in columns)
         return zip(*shuffled, strict=True)
 
-    def trust(self, rows: int) -> float:
+    def batch_weight(self, rows: int) -> float:
         """A batch's weight, from 0 to 1: few rows give a noisy gradient, and so a small step."""
         return min(1.0, rows / max(1, self.settings.trusted_rows))
+
+    trust = batch_weight  # its released name
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "trust" in vars(cls):
+            cls.batch_weight = cls.trust  # type: ignore[method-assign]
 
     @torch.no_grad()
     def estimate(self, batch: Batch) -> "Estimate":
@@ -63,12 +80,12 @@ class Learner(Stateful, ABC):
         )
         return Estimate(value, advantage, value + advantage)
 
-    def fit_critic(
-        self, optimizer: Optimizer, batch: Batch, target: Tensor, progress: float
-    ) -> Tensor:
+    def fit_critic(self, optimizer: Adam, batch: Batch, target: Tensor, progress: float) -> Tensor:
         """Regresses the critic on the targets for the set epochs, and returns the mean loss."""
         agent, losses = self.agent, []
-        rate = self.trust(batch.rows) * annealed(self.settings.critic_learning_rate, progress)
+        rate = self.batch_weight(batch.rows) * annealed(
+            self.settings.critic_learning_rate, progress
+        )
         for _ in range(self.settings.epochs):
             for observation, wanted in self.minibatches(batch.observation, target):
                 value = agent.value(observation, dropout=self.generator)

@@ -11,7 +11,7 @@ from mbrl.data.returns import discounted_sum
 from mbrl.learners.base import probability_ratio
 from mbrl.learners.ppo import PPO, Losses, clipped_surrogate
 from mbrl.tasks import Spaces
-from mbrl.tasks.task import transition_function
+from mbrl.tasks.source import transition_function
 
 
 def manager_advantages(
@@ -39,6 +39,7 @@ class ManagedAgent(Agent):
 
 class HierarchicalPPO(PPO):
     agent: ManagedAgent
+    unsaved = ("own_rewards",)
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
@@ -46,7 +47,7 @@ class HierarchicalPPO(PPO):
         self.own_rewards = transition_function(options.rewards, "rewards", spaces, (options.count,))
 
     def make_agent(self, spaces: Spaces) -> ManagedAgent:
-        policy = ManagedPolicy(spaces, self.config, self.generator)
+        policy = self.make_policy(spaces, ManagedPolicy)
         return ManagedAgent(policy, self.config, self.generator, outputs=1 + policy.options.count)
 
     @torch.no_grad()

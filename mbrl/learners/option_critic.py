@@ -16,8 +16,7 @@ class OptionAgent(Agent):
 
     policy: TerminatingPolicy
 
-    def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
-        policy = TerminatingPolicy(spaces, config, generator)
+    def __init__(self, policy: TerminatingPolicy, config: Config, generator: Generator) -> None:
         super().__init__(policy, config, generator, outputs=config.options.count)
         policy.chooser = self.critic.net
 
@@ -35,7 +34,7 @@ class OptionCritic(A2C):
     agent: OptionAgent
 
     def make_agent(self, spaces: Spaces) -> OptionAgent:
-        return OptionAgent(spaces, self.config, self.generator)
+        return OptionAgent(self.make_policy(spaces, TerminatingPolicy), self.config, self.generator)
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
         self.agent.policy.epsilon.fill_(annealed(self.config.options.epsilon, progress))

@@ -28,8 +28,8 @@ class PPO(Learner):
         self.critic_optimizer = self.make_optimizer(self.agent.critic)
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
-        policy, trust = self.agent.policy, self.trust(batch.rows)
-        max_kl = trust * annealed(self.settings.max_kl, progress)
+        policy, pace = self.agent.policy, self.batch_weight(batch.rows)
+        max_kl = pace * annealed(self.settings.max_kl, progress)
         may_roll_back = max_kl > 0 and self.config.ppo.on_max_kl == "rollback"
         columns, metrics = self.prepare(batch)
         probe = batch.spread()
@@ -43,7 +43,7 @@ class PPO(Learner):
         epochs = []
         for _ in range(self.settings.epochs):
             saved = copy.deepcopy(self.state_dict()) if may_roll_back else None
-            epochs.append(self.epoch(columns, trust, progress))
+            epochs.append(self.epoch(columns, pace, progress))
             if max_kl and moved() > max_kl:
                 if saved is not None:
                     self.load_state_dict(saved)
@@ -57,9 +57,9 @@ class PPO(Learner):
         columns = (batch.observation, batch.action, batch.log_prob, weight, value, target)
         return columns, {"explained_variance": explained_variance(value, target)}
 
-    def epoch(self, columns: tuple[Tensor, ...], trust: float, progress: float) -> Metrics:
-        policy_rate = trust * annealed(self.settings.learning_rate, progress)
-        critic_rate = trust * annealed(self.settings.critic_learning_rate, progress)
+    def epoch(self, columns: tuple[Tensor, ...], pace: float, progress: float) -> Metrics:
+        policy_rate = pace * annealed(self.settings.learning_rate, progress)
+        critic_rate = pace * annealed(self.settings.critic_learning_rate, progress)
         entropy_weight = annealed(self.settings.entropy, progress)
         seen = []
         for rows in self.minibatches(*columns):

@@ -35,9 +35,9 @@ class AdaptiveKLPPO(Learner):
         self.penalty = self.multiplier = 1.0
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
-        policy, trust = self.agent.policy, self.trust(batch.rows)
-        wanted = trust * annealed(self.settings.max_kl, progress)
-        rate = trust * self.multiplier * annealed(self.settings.learning_rate, progress)
+        policy, pace = self.agent.policy, self.batch_weight(batch.rows)
+        wanted = pace * annealed(self.settings.max_kl, progress)
+        rate = pace * self.multiplier * annealed(self.settings.learning_rate, progress)
         entropy_weight = annealed(self.settings.entropy, progress)
         value, advantage, target = self.estimate(batch)
         weight = self.policy_weights(advantage, batch.on_policy)

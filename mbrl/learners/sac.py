@@ -8,7 +8,7 @@ from mbrl.agents.distributions import log_tanh_slope
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Metrics
 from mbrl.learners.off_policy import OffPolicy
-from mbrl.nets import Optimizer
+from mbrl.nets import Adam
 from mbrl.tasks import Spaces
 
 
@@ -17,10 +17,10 @@ class SAC(OffPolicy):
         super().__init__(spaces, config, generator)
         # Relative to the rewards' size, so that the start suits any scale.
         self.log_temperature = torch.full((), -1.0, device=self.device, requires_grad=True)
-        self.temperature_optimizer = Optimizer([self.log_temperature])
+        self.temperature_optimizer = Adam([self.log_temperature])
 
     def make_agent(self, spaces: Spaces) -> QAgent:
-        policy = Policy(spaces, self.config, self.generator)
+        policy = self.make_policy(spaces, Policy)
         return QAgent(policy, self.config, self.generator, critics=2)
 
     @property

@@ -32,12 +32,12 @@ def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generat
         "value_grad_norm": (whole - reward_part).norm(),
         "cosine": _unit(whole) @ _unit(likelihood_ratio),
     }
-    elites = torch.randperm(vg.env.ensemble.settings.elites, generator=generator, device=vg.device)
-    if len(elites) > 1:  # a random pair
+    members = torch.randperm(vg.env.model.members, generator=generator, device=vg.device)
+    if len(members) > 1:  # a random pair
         noise, directions = generator.get_state(), []
-        for elite in elites[:2].tolist():
+        for member in members[:2].tolist():
             generator.set_state(noise)  # the same noise for both, so only the members differ
-            value = vg.returns(vg.unroll(starts[::4], horizon, generator, elite))[0].mean()
+            value = vg.returns(vg.unroll(starts[::4], horizon, generator, member))[0].mean()
             directions.append(_unit(gradients(value, weights)))
         metrics["member_agreement"] = directions[0] @ directions[1]
     return metrics

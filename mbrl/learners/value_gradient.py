@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from mbrl.agents import Agent
 from mbrl.agents.distributions import Gaussian
+from mbrl.aliases import formerly
 from mbrl.config import Config, annealed
 from mbrl.data import Metrics, Stateful, lambda_returns
 from mbrl.dynamics import CyberEnv
@@ -44,6 +45,8 @@ def _clip_with_inversion(action: Tensor) -> Tensor:
 class ValueGradient(Stateful):
     """Improves another learner's agent. Only the policy receives the model's gradients."""
 
+    unsaved = ("agent", "env")  # their owners save them
+
     def __init__(self, agent: Agent, env: CyberEnv, config: Config, generator: Generator) -> None:
         self.agent, self.env, self.config, self.settings = agent, env, config, config.vg
         self.generator, self.device = generator, generator.device
@@ -52,8 +55,9 @@ class ValueGradient(Stateful):
         self.critic_optimizer = kind(agent.trainable(agent.critic), config.vg.max_grad_norm)
         self.temperature = torch.tensor(float(config.vg.temperature), device=self.device)
 
+    @formerly(elite="member")
     def unroll(
-        self, starts: Tensor, horizon: int, generator: Generator, elite: int | None = None
+        self, starts: Tensor, horizon: int, generator: Generator, member: int | None = None
     ) -> Unrolled:
         policy, state, memory, steps = self.agent.policy, starts, None, []
         for _ in range(horizon):
@@ -62,7 +66,7 @@ class ValueGradient(Stateful):
             assert isinstance(gaussian, Gaussian)
             action = gaussian.sample(generator)
             bounded = _clip_with_inversion(action) if self.settings.invert else action
-            state, reward, ended = self.env.step(state, policy.to_task(bounded), generator, elite)
+            state, reward, ended = self.env.step(state, policy.to_task(bounded), generator, member)
             log_std = gaussian.log_std.expand_as(action)
             steps.append((memory, gaussian.mean, log_std, action, reward, state, ended))
 

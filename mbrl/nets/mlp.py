@@ -99,6 +99,12 @@ class MLP(nn.Module):
         self.layers[:-1] = other.layers[:-1]
         self._register()
 
+    @torch.no_grad()
+    def take_members(self, other: nn.Module, members: Tensor) -> None:
+        """Copies these members of another batch of networks."""
+        for own, others in zip(self.parameters(), other.parameters(), strict=True):
+            own.copy_(others[members])
+
     def frozen_copy(self) -> "MLP":
         return copy.deepcopy(self).requires_grad_(False)
 

@@ -16,17 +16,18 @@ def gradients(value: Tensor, parameters: Sequence[Tensor], keep_graph: bool = Fa
     return torch.cat([part.reshape(-1) for part in parts])
 
 
-class Optimizer(Stateful):
-    """Adam. It differentiates a loss for its own parameters only, then clips and steps at once.
+class Adam(Stateful):
+    """It differentiates a loss for its own parameters only, then clips and steps at once.
 
     A step with a non-finite gradient changes nothing. Nothing here waits for the device.
     `torch.optim.Adam` would cost more per call than a small network's whole backward pass.
     """
 
     square_decay = 0.999
+    unsaved = ("parameters",)  # their module saves them
 
     def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
-        self.parameters, self.max_norm = _Shared(parameters), max_norm
+        self.parameters, self.max_norm = list(parameters), max_norm
         self.device = self.parameters[0].device
         self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
@@ -58,7 +59,7 @@ class Optimizer(Stateful):
         )
 
 
-class Soap(Optimizer):
+class Soap(Adam):
     """One-sided SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's input side.
 
     A layer's inputs are strongly correlated, which Adam's scaling of single weights cannot undo.
@@ -106,8 +107,4 @@ class Soap(Optimizer):
         self.squares[index] = change.square() @ self.squares[index]
 
 
-OPTIMIZERS = {"adam": Optimizer, "soap": Soap}
-
-
-class _Shared(list[Tensor]):
-    """Parameters that their module saves, so that `Stateful` passes over them here."""
+OPTIMIZERS = {"adam": Adam, "soap": Soap}

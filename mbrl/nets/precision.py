@@ -16,7 +16,7 @@ _precision = ContextVar("precision", default="float32")
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the device multiplies bfloat16 itself. Emulating it is some 30 times slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported())
 
 

@@ -1,1 +1,1 @@
-"""Run folders, checkpoints, W&B, progress, studies and launchers."""
+"""One run: its folder, its checkpoint, and the session that trains it."""

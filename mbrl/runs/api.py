@@ -1,20 +1,16 @@
-"""The Python interface."""
+"""Training from Python. Imports no torch until there is something to train."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mbrl.config import Config
-from mbrl.config.files import to_settings
-from mbrl.config.resolve import normalize, validate
+from mbrl.config.references import Given
+from mbrl.config.resolve import changed, chosen_settings, normalize
 from mbrl.errors import InputError
 from mbrl.runs.folder import Run
-from mbrl.runs.setup import check_folder, configure, default_folder
-from mbrl.tasks.registry import FROM_PYTHON
-
-if TYPE_CHECKING:
-    from mbrl.agents.trained import TrainedPolicy
+from mbrl.runs.setup import configure, default_folder, given_again, settle
 
 __all__ = ["Run", "load_policy", "resume", "train"]
 
@@ -24,7 +20,7 @@ Function = Callable[..., Any]
 
 def train(
     task: str | Function | None,
-    method: str | None = None,
+    method: str | type | None = None,
     steps: int | str | None = None,
     seed: int | None = None,
     out: AnyPath | None = None,
@@ -33,30 +29,39 @@ def train(
     device: str | None = None,
     threads: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    label: str | None = None,
     reward: Function | None = None,
     termination: Function | None = None,
+    model: type | str | None = None,
+    policy: type | str | None = None,
+    learner: type | str | None = None,
+    schedule: type | str | None = None,
+    callbacks: Iterable[Function] = (),
     quiet: bool = False,
 ) -> Run:
     """Trains on a Gymnasium id, or on what a factory returns. Repeating the call resumes.
 
     `settings` are keyed like the flags, such as `{"model.members": 7}`, and `config` is a TOML
     file. `reward` and `termination` map batches of (state, action, next state) tensors to [rows].
+    `model`, `policy`, `learner` and `schedule` are classes of your own. Each callback is called
+    with (training, row) after a round; it may add to the row, and ends the run by returning True.
     """
     if not (task is None or isinstance(task, str) or callable(task)):
         raise InputError("Pass a task's id, or a function that makes it: a run needs two copies.")
-    factory = task if callable(task) else None
     named = {"method": method, "steps": steps, "seed": seed, "device": device, "threads": threads}
-    objects = {"task.id": factory, "task.reward": reward, "task.termination": termination}
-    named |= {key: _reference(value) for key, value in objects.items()}
-    if isinstance(task, str):
-        named["task.id"] = task
+    named |= {"label": label} | _by_key(task, reward, termination, model, policy, learner, schedule)
     given = {key: value for key, value in named.items() if value is not None}
-    resolved = configure(
-        normalize(settings or {}) | given, None if config is None else Path(config)
-    )
-    run = Run(default_folder(resolved) if out is None else out)
-    check_folder(run, resolved)
-    return _finish(run, resolved, quiet, factory, reward, termination)
+    chosen = chosen_settings(normalize(settings or {}) | given, Path(config) if config else None)
+    if isinstance(chosen.get("method"), Given):  # a learner's class, on real data alone
+        chosen |= {"learner.kind": chosen["method"], "method": str(chosen["method"])}
+    elif learner is not None and "method" not in chosen:
+        chosen["method"] = f"dyna-{chosen['learner.kind']}"
+    wanted = configure(chosen)
+    run = Run(default_folder(wanted) if out is None else out)
+    settled = settle(run, wanted, chosen)
+    if run.is_complete:
+        return _already(run, quiet)
+    return _finish(run, settled, callbacks, quiet)
 
 
 def resume(
@@ -69,41 +74,51 @@ def resume(
     task: Function | None = None,
     reward: Function | None = None,
     termination: Function | None = None,
+    model: type | None = None,
+    policy: type | None = None,
+    learner: type | None = None,
+    schedule: type | None = None,
+    callbacks: Iterable[Function] = (),
 ) -> Run:
-    """Continues a run, up to a new total of `steps` if given.
+    """Continues a run, also one that a callback stopped, up to a new total of `steps` if given.
 
-    Any factory or function that `train` was given as an object must be given again.
+    Any factory, function, class or callback that `train` was given must be given again.
     """
     run = Run(path)
     old, named = run.config, {"steps": steps, "device": device, "threads": threads}
     changes = normalize({key: value for key, value in named.items() if value is not None})
-    config = validate(to_settings(old) | changes)
-    if config.steps < old.steps:
-        raise InputError(f"{run.path} is a run of {old.steps:,} steps; --steps can only extend it.")
-    return _finish(run, config, quiet, task, reward, termination)
+    objects = _by_key(task, reward, termination, model, policy, learner, schedule)
+    config = changed(old, changes | given_again(old, objects))
+    if run.is_complete and run.status == "complete" and config.steps == old.steps:
+        return _already(run, quiet)
+    return _finish(run, config, callbacks, quiet)
 
 
-def load_policy(path: AnyPath) -> "TrainedPolicy":
-    """The policy of a run folder, or of a policy.pt. Loading it runs no code from the file."""
-    from mbrl.runs.checkpoint import read_policy
+def load_policy(path: AnyPath, **classes: type | None) -> Any:
+    """Released here too."""
+    from mbrl.runs import results
 
-    return read_policy(Path(path).expanduser())
+    return results.load_policy(path, **classes)
 
 
-def _finish(run: Run, config: Config, quiet: bool, *objects: Function | None) -> Run:
-    if run.is_complete and run.settings["steps"] == config.steps:
-        if not quiet:
-            print(f"{run.path} is already complete.")
-        return run
-    from mbrl.runs.session import run_to_end
-    from mbrl.tasks.task import TaskSource
+def _by_key(*objects: Any) -> dict[str, Any]:
+    of_task = ("task.id", "task.reward", "task.termination")
+    keys = (*of_task, "model.kind", "agent.policy", "learner.kind", "schedule.kind")
+    return dict(zip(keys, objects, strict=True))
 
-    run_to_end(run, config, TaskSource(config.task, *objects), quiet)
+
+def _already(run: Run, quiet: bool) -> Run:
+    if not quiet:
+        going_on = " `mbrl resume` goes on with it." * (run.status == "stopped")
+        print(f"{run.path} is already {run.status}.{going_on}")
     return run
 
 
-def _reference(function: Function | str | None) -> str | None:
-    if function is None or isinstance(function, str):
-        return function
-    named = getattr(function, "func", function)  # a functools.partial has no name of its own
-    return FROM_PYTHON + getattr(named, "__name__", type(named).__name__)
+def _finish(run: Run, config: Config, callbacks: Iterable[Function], quiet: bool) -> Run:
+    from mbrl.runs.session import run_to_end
+
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if not all(map(callable, listed)):
+        raise InputError("callbacks must be a list of functions of (training, row).")
+    run_to_end(run, config, listed, quiet)
+    return run

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from mbrl.agents.trained import TrainedPolicy, import_policy
 from mbrl.errors import InputError
 from mbrl.runs.folder import FORMAT, Run, check_format, write_atomically
+from mbrl.runs.migration import migrated
 
 log = logging.getLogger("mbrl")
 
@@ -44,27 +44,10 @@ def read_checkpoint(run: Run) -> tuple[dict[str, Any], Path] | None:
         if contents := load(file):
             if file != files[0]:
                 log.warning("%s is damaged; falling back to the previous checkpoint.", files[0])
-            return contents, file
+            return migrated(contents), file
     if files or len(run.metrics) > 1:
         raise InputError(
             f"{run.path} has no sound checkpoint (missing, damaged, or holding code), so it cannot "
             "go on. Its log is untouched, and `mbrl report` still reads it."
         )
     return None
-
-
-def read_policy(path: Path) -> TrainedPolicy:
-    """From policy.pt; for an unfinished run, from its latest checkpoint."""
-    if not path.is_file():
-        run = Run(path)
-        if run.status != "complete" or not run.policy_file.exists():
-            if (found := read_checkpoint(run)) is None:
-                raise InputError(f"{path} has no policy yet.")
-            steps = found[0]["real_steps"]
-            log.warning("Using the policy in the checkpoint of %s, at %d steps.", path, steps)
-            return import_policy(found[0]["policy"])
-        path = run.policy_file
-    contents = load(path)
-    if contents is None or "policy" not in contents:
-        raise InputError(f"{path} is damaged, or is not a policy. It was not loaded.")
-    return import_policy(contents["policy"])

@@ -12,12 +12,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mbrl.config import Config
-from mbrl.config.files import flatten, read_toml
+from mbrl.config.files import differences, flatten, read_toml, to_settings, to_toml
+from mbrl.config.presets import Settings
 from mbrl.config.resolve import normalize, validate
 from mbrl.errors import InputError
 
 log = logging.getLogger("mbrl")
-FORMAT = 1
+FORMAT = 2
+FREE_TO_EDIT = ("device", "threads", "checkpoint.", "wandb.")  # in config.toml
+_DEFAULTS = to_settings(Config())
 Row = dict[str, float | None]
 
 
@@ -55,14 +58,32 @@ class Run:
 
     @property
     def status(self) -> str:
-        """running (or killed), interrupted, failed or complete."""
+        """running (or killed), interrupted, failed, complete, or stopped by a callback."""
         return str(self.info["status"])
 
     @property
     def settings(self) -> dict[str, Any]:
-        """config.toml by dotted key."""
-        self.info  # noqa: B018  # refuses a folder that is no run, or too new
-        return {"precision": "float32"} | flatten(read_toml(self.config_file))  # once the only one
+        """config.toml by dotted key. Refuses one that has been edited."""
+        info, found = self.info, flatten(read_toml(self.config_file))
+        if info["format"] > 1:
+            recorded = info.get("settings", found)
+        else:  # it recorded less, and `resume` changed its steps in config.toml alone
+            named = {"task.id": info["task"], "method": info["method"], "seed": info["seed"]}
+            recorded = found | named | info["overrides"] | {"steps": found.get("steps")}
+        settings, recorded = with_later_settings(found), with_later_settings(recorded)
+        edits = [
+            f"{key} is {now!r}, but the run has {then!r}"
+            for key, (then, now) in differences(recorded, settings).items()
+            if not key.startswith(FREE_TO_EDIT)
+            and (key, now) != ("steps", info.get("earlier_steps"))
+        ]
+        if edits or not found:
+            what = "; ".join(edits[:4]) if found else "it is empty"
+            raise InputError(
+                f"{self.config_file} has been edited: {what}. Put it back as run.json records it; "
+                "to train with other settings, give the edited file to `mbrl train --config`."
+            )
+        return settings
 
     @property
     def config(self) -> Config:
@@ -91,12 +112,27 @@ class Run:
         return math.nan if not returns or returns[-1] is None else returns[-1]
 
     @property
+    def is_finished(self) -> bool:
+        return self.info_file.exists() and self.status in ("complete", "stopped")
+
+    @property
     def is_complete(self) -> bool:
-        """Whether there is nothing left to train, or to write again."""
-        if not self.info_file.exists() or self.status != "complete":
+        """Whether there is nothing left to train, or to write again. A stopped run counts."""
+        if not self.is_finished or not self.policy_file.exists() or not (rows := self.metrics):
             return False
-        rows, steps = self.metrics, self.settings["steps"]
-        return self.policy_file.exists() and bool(rows) and rows[-1]["real_steps"] == steps
+        return self.status == "stopped" or rows[-1]["real_steps"] == self.settings["steps"]
+
+
+def with_later_settings(settings: Settings) -> Settings:
+    """Adds the settings that did not exist when a run was made, with what then held."""
+    return _DEFAULTS | {"precision": "float32"} | settings
+
+
+def write_settings(run: Run, config: Config) -> None:
+    """Into run.json first. Until config.toml follows, its earlier steps are no edit."""
+    earlier = run.settings["steps"] if run.config_file.exists() else None
+    update_info(run, format=FORMAT, settings=to_settings(config), earlier_steps=earlier)
+    write_atomically(run.config_file, to_toml(config).encode())
 
 
 def find_runs(folder: Path) -> list[Run]:
@@ -145,7 +181,7 @@ def write_atomically(path: Path, data: bytes | memoryview, previous: Path | None
 
 def update_info(run: Run, **changes: Any) -> None:
     info = (run.info if run.info_file.exists() else {"format": FORMAT}) | changes
-    write_atomically(run.info_file, json.dumps(info, indent=2).encode() + b"\n")
+    write_atomically(run.info_file, json.dumps(info, indent=2, default=str).encode() + b"\n")
 
 
 @contextmanager

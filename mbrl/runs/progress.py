@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from datetime import timedelta
 
 import rich.progress
@@ -41,6 +42,9 @@ class Progress:
         elif not self.quiet and (news is not None or now - self.printed > PLAIN_LINE_SECONDS):
             print(line, file=sys.stderr, flush=True)
             self.printed = now
+
+    def __call__(self, training: object, row: Mapping[str, float]) -> None:
+        self.update(int(row["real_steps"]), row.get("eval/return"))
 
     def close(self) -> None:
         if self.bar is not None:

@@ -11,15 +11,14 @@ import psutil
 import torch
 
 import mbrl
-from mbrl.config import Config, resolve
+from mbrl.config import Config
 from mbrl.config.task_presets import preset_arguments
 from mbrl.nets.precision import has_bfloat16
-from mbrl.runs.setup import differences
+from mbrl.runs.setup import overrides
 
 
 def describe_run(config: Config, device: torch.device, precision: str) -> dict[str, Any]:
     task = config.task
-    preset = resolve({"task.id": task.id, "method": config.method})
     packages = ("torch", "numpy", "gymnasium", "mujoco")
     return {
         "id": uuid.uuid4().hex[:12],
@@ -27,9 +26,10 @@ def describe_run(config: Config, device: torch.device, precision: str) -> dict[s
         "task_args": task.args,
         "task_args_from_preset": preset_arguments(task.id, task.args),
         "method": config.method,
+        "label": config.name,
         "seed": config.seed,
         "precision": precision,
-        "overrides": {key: new for key, (_, new) in differences(preset, config).items()},
+        "overrides": overrides(config),
         "versions": {"dyna-mbrl": mbrl.__version__, "python": platform.python_version()}
         | {name: version(name) for name in packages},
         "git_commit": _git_commit(),

@@ -1,59 +1,34 @@
 """Drives a training to its end, and keeps its folder sound whatever stops it."""
 
-import copy
 import logging
-import time
-from contextlib import closing, suppress
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 
 from mbrl.config import Config
-from mbrl.config.files import to_toml
 from mbrl.config.task_presets import preset_arguments
-from mbrl.control import Controller
-from mbrl.errors import RunError, describe
+from mbrl.errors import InputError, RunError, describe
 from mbrl.nets.precision import has_bfloat16
+from mbrl.process_state import process_settings
 from mbrl.runs import checkpoint
-from mbrl.runs.folder import Run, locked, update_info, write_atomically
-from mbrl.runs.process import StopSignals, torch_settings
+from mbrl.runs.folder import Run, locked, update_info, write_atomically, write_settings
 from mbrl.runs.progress import Progress
 from mbrl.runs.provenance import describe_run
-from mbrl.runs.setup import check_folder
-from mbrl.runs.training import Training
+from mbrl.runs.recorders import Checkpoints, append_to_log
+from mbrl.runs.setup import settle
+from mbrl.runs.signals import StopSignals
+from mbrl.runs.training import Callback, Training
 from mbrl.runs.wandb_mirror import WandbMirror
-from mbrl.tasks.task import TaskSource
 
 log = logging.getLogger("mbrl")
 
 
-class Keeper:
-    """Holds a copy of a recent round's end, so that a stop in mid-round can save at once."""
-
-    def __init__(self, run: Run, training: Training) -> None:
-        self.run, self.training = run, training
-        self.unsaved: dict[str, Any] | None = None
-        self.saved_steps, self.next_copy = training.real_steps, 0.0
-
-    def after_round(self) -> None:
-        training, start = self.training, time.monotonic()
-        every = training.config.checkpoint.every
-        is_due = training.real_steps // every > self.saved_steps // every
-        if is_due or training.finished or training.real_steps == 0:
-            self.unsaved = training.state_dict()
-            self.save()
-        elif start >= self.next_copy:
-            self.unsaved = copy.deepcopy(training.state_dict())
-            self.next_copy = start + max(1, 100 * (time.monotonic() - start))  # 1% of the time
-
-    def save(self) -> None:
-        if (state := self.unsaved) is not None:
-            self.unsaved = None
-            checkpoint.save(self.run.checkpoint_file, state, self.run.previous_checkpoint_file)
-            self.saved_steps = state["real_steps"]
-
-
-def run_to_end(run: Run, config: Config, source: TaskSource, quiet: bool) -> None:
-    # The training is built first, so that bad input leaves no folder behind.
-    with torch_settings(config.threads), closing(Training(config, source)) as training, locked(run):
+def run_to_end(run: Run, config: Config, callbacks: Sequence[Callback], quiet: bool) -> None:
+    with (
+        process_settings(config.threads),
+        # The training is built first, so that bad input leaves no folder behind.
+        closing(Training(config, run, callbacks)) as training,
+        locked(run),
+    ):
         try:
             _open(run, training)
             with StopSignals() as signals:
@@ -68,22 +43,13 @@ def run_to_end(run: Run, config: Config, source: TaskSource, quiet: bool) -> Non
 def _open(run: Run, training: Training) -> None:
     config, controller = training.config, training.controller
     if run.info_file.exists() and run.config_file.exists():
-        old = run.config  # another process may have started here since the first check
-        check_folder(run, config.model_copy(update={"steps": old.steps}))
-        if (old.threads, old.device) != (config.threads, config.device):
-            log.warning("With other threads or another device, a resume is not exact to the bit.")
-        if found := checkpoint.read_checkpoint(run):
-            training.load_state_dict(found[0])
-            if found[1] != run.checkpoint_file:  # a damaged file must not become the previous one
-                run.checkpoint_file.unlink(missing_ok=True)
-        update_info(run, status="running", error=None)
-        _keep_precision(run, controller)
+        _reopen(run, training)
     else:
         described = describe_run(config, controller.device, controller.precision)
         update_info(run, status="running", **described)
         if controller.precision == "bfloat16" and not has_bfloat16(controller.device):
             log.warning("This device emulates bfloat16, very slowly. Use --precision auto.")
-    write_atomically(run.config_file, to_toml(config).encode())
+    write_settings(run, config)
     write_atomically(run.log_file, "".join(training.lines).encode())
     if changed := preset_arguments(config.task.id, config.task.args):
         arguments = ", ".join(f"{name}={value}" for name, value in changed.items())
@@ -93,9 +59,28 @@ def _open(run: Run, training: Training) -> None:
         )
 
 
-def _keep_precision(run: Run, controller: Controller) -> None:
+def _reopen(run: Run, training: Training) -> None:
+    config, old = training.config, run.config
+    settle(run, config.model_copy(update={"steps": old.steps}))  # another process may have begun
+    if (old.threads, old.device) != (config.threads, config.device):
+        log.warning("With other threads or another device, a resume is not exact to the bit.")
+    if found := checkpoint.read_checkpoint(run):
+        training.load_state_dict(found[0])
+        if config.steps < training.real_steps:
+            raise InputError(
+                f"{run.path} has taken {training.real_steps:,} steps; --steps cannot be fewer."
+            )
+        if found[1] != run.checkpoint_file:  # a damaged file must not become the previous one
+            run.checkpoint_file.unlink(missing_ok=True)
+    if run.status == "stopped":  # asked to go on
+        training.stopped = False
+    _keep_precision(run, training)
+    update_info(run, status="running", error=None)
+
+
+def _keep_precision(run: Run, training: Training) -> None:
     """A run keeps its precision, unless it has moved to where that would be emulated."""
-    info = run.info
+    info, controller = run.info, training.controller
     controller.precision = info.get("precision", "float32")
     has_moved = info["hardware"].get("bfloat16") and not has_bfloat16(controller.device)
     if controller.precision == "bfloat16" and has_moved:
@@ -105,37 +90,36 @@ def _keep_precision(run: Run, controller: Controller) -> None:
 
 
 def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> None:
-    config, keeper = training.config, Keeper(run, training)
-    with (
-        closing(WandbMirror(run, config.wandb)) as mirror,
-        closing(Progress(f"{config.method} on {config.task.id}", config.steps, quiet)) as progress,
-    ):
+    config, checkpoints = training.config, Checkpoints(run, training.real_steps)
+    with ExitStack() as stack:
         try:
+            progress = Progress(f"{config.name} on {config.task.id}", config.steps, quiet)
+            mirror = stack.enter_context(closing(WandbMirror(run, config.wandb)))
             mirror.open()
-            progress.start(training.real_steps)
-            while not training.finished:
+            stack.enter_context(closing(progress)).start(training.real_steps)
+            keepers: list[Callback] = [append_to_log, checkpoints]
+            viewers: list[Callback] = [mirror, progress]
+            while not training.finished or training.owes_evaluation:
                 row = training.advance()
                 with signals.held():
-                    with run.log_file.open("a", newline="") as file:
-                        file.write(training.lines[-1])
-                    keeper.after_round()
-                mirror.log(row, len(training.lines) - 1)
-                progress.update(training.real_steps, row.get("eval/return"))
+                    for callback in keepers:
+                        callback(training, row)
+                for callback in viewers:
+                    callback(training, row)
                 signals.check()
             checkpoint.save(run.policy_file, {"policy": training.state_dict()["policy"]})
-            update_info(run, status="complete")
+            update_info(run, status="stopped" if training.stopped else "complete")
         except BaseException as error:
             signals.holding = True
             failed = isinstance(error, Exception)
-            mirror.exit_code = 1
             with suppress(OSError):  # the first error is the one to report
                 update_info(
                     run,
                     status="failed" if failed else "interrupted",
                     error=describe(error) if failed else None,
                 )
-            keeper.save()
-            where = f"{run.path} is saved at {keeper.saved_steps:,} real steps; "
+            checkpoints.save()
+            where = f"{run.path} is saved at {checkpoints.saved_steps:,} real steps; "
             where += "`mbrl resume` goes on from there."
             if isinstance(error, RunError):
                 raise RunError(

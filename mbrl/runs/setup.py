@@ -2,38 +2,77 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from mbrl.config import Config, resolve
-from mbrl.config.files import to_settings
+from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import method_settings
-from mbrl.config.resolve import chosen_settings, validate
+from mbrl.config.presets import Settings
+from mbrl.config.references import FROM_PYTHON, Given
+from mbrl.config.resolve import changed, given_objects, normalize, validate
+from mbrl.config.usage import unused
 from mbrl.errors import InputError
 from mbrl.runs.folder import Run
-from mbrl.tasks.registry import FROM_PYTHON, proper_id
+from mbrl.tasks.registry import proper_id
 
 log = logging.getLogger("mbrl")
 WHERE_IT_RUNS = ("device", "threads")  # may change from one sitting to the next
 
 
-def configure(settings: Mapping[str, Any], file: str | Path | None = None) -> Config:
-    chosen = chosen_settings(settings, file)
+def configure(settings: Mapping[str, Any], warned: set[str] | None = None) -> Config:
+    """Warns of what may not be meant, but for the warnings in `warned`, to which it adds."""
+    chosen, warned = normalize(settings), set() if warned is None else warned
     task = chosen.get("task.id")
     if not task or not isinstance(task, str):
         raise InputError("Name a task, such as Hopper-v5.")
-    config = resolve(
-        chosen | {"task.id": task if task.startswith(FROM_PYTHON) else proper_id(task)}
-    )
-    preset = validate(method_settings(config.method))
-    if (preset.learner.kind, preset.model.enabled) != (config.learner.kind, config.model.enabled):
-        log.warning(
-            "The run is labelled %s, but its settings override that method: learner.kind is %s "
-            "and model.enabled is %s.",
-            *(config.method, config.learner.kind, config.model.enabled),
-        )
+    config = resolve(chosen | {"task.id": proper_id(task)})
+    for doubt in _doubts(config, chosen):
+        if doubt not in warned:
+            warned.add(doubt)
+            log.warning("%s", doubt)
     return config
+
+
+def overrides(config: Config) -> Settings:
+    """The settings that differ from the presets of the run's method and task."""
+    named = {"task.id": config.task.id, "method": config.method}
+    if config.method.endswith(config.learner.kind):  # it may carry the method's class
+        named["learner.kind"] = config.learner.kind
+    preset = to_settings(resolve(named))
+    return {key: new for key, (_, new) in differences(preset, to_settings(config)).items()}
+
+
+def _doubts(config: Config, chosen: Settings) -> Iterator[str]:
+    preset = validate(method_settings(config.method, config.learner.kind))
+    is_changed = preset.learner.kind != config.learner.kind
+    if not config.label and (is_changed or preset.model.enabled != config.model.enabled):
+        yield (
+            f"The run is labelled {config.method}, but its settings override that method: "
+            f"learner.kind is {config.learner.kind} and model.enabled is {config.model.enabled}."
+        )
+    # A whole config.toml gives every setting, which is no sign that its user counts on them.
+    is_whole = chosen.keys() >= {"a2c.window", "trpo.damping", "options.count", "ppo.clip"}
+    given = list(overrides(config) if is_whole else chosen)
+    if ignored := unused(given, config):
+        yield f"With these settings, {config.method} ignores {', '.join(ignored)}."
+    if config.schedule.kind == "no-cyber" and not config.real.learn:
+        yield "The agent will not learn: no-cyber trains on real data alone, and real.learn is off."
+
+
+def given_again(config: Config, objects: Mapping[str, Any]) -> Settings:
+    """Objects for a saved run's settings, by key, under the names that the run knows them by."""
+    found, settings = {}, to_settings(config)
+    for key, value in objects.items():
+        if value is None:
+            continue
+        if not callable(value):
+            raise InputError(f"{key} takes the class or function itself, not {value!r}.")
+        if not settings[key] or (key.endswith(".kind") and ":" not in settings[key]):
+            raise InputError(f"The run has no {key} of its own, so none can be given now.")
+        found[key] = Given(value, settings[key])
+    return found
 
 
 def folder_name(text: str) -> str:
@@ -42,17 +81,15 @@ def folder_name(text: str) -> str:
 
 def default_folder(config: Config, root: Path = Path("runs"), label: str | None = None) -> Path:
     task = folder_name(config.task.id.removeprefix(FROM_PYTHON))
-    return root / task / folder_name(label or config.method) / f"seed-{config.seed}"
+    return root / task / folder_name(label or config.name) / f"seed-{config.seed}"
 
 
-def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
-    before, after = to_settings(old), to_settings(new)
-    pairs = {key: (before.get(key), after.get(key)) for key in before | after}
-    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+def settle(run: Run, wanted: Config, chosen: Settings | None = None) -> Config:
+    """The settings to go on with. Refuses a folder that holds another run, or someone's files.
 
-
-def check_folder(run: Run, config: Config) -> None:
-    """Refuses a folder that holds another run, or files that this run would overwrite."""
+    A run keeps its own value of a setting that was neither `chosen` now nor when it began, since
+    that can differ only because a default has moved.
+    """
     if not run.info_file.exists():
         ours = (run.config_file, run.log_file, run.checkpoint_file, run.policy_file)
         if taken := [file.name for file in ours if file.exists()]:
@@ -60,17 +97,22 @@ def check_folder(run: Run, config: Config) -> None:
                 f"{run.path} is not a run folder, and its {taken[0]} would be overwritten. "
                 "Choose another --out."
             )
-    elif run.config_file.exists() or run.checkpoint_file.exists():
-        changed = {
-            k: v for k, v in differences(run.config, config).items() if k not in WHERE_IT_RUNS
-        }
-        changes = [f"{key} is {old!r} there, not {new!r}" for key, (old, new) in changed.items()]
-        if changes:
-            more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
-            extend = (
-                ", or extend it with `mbrl resume --steps`" if list(changed) == ["steps"] else ""
-            )
-            raise InputError(
-                f"{run.path} holds a run with other settings: {'; '.join(changes[:8])}{more}. "
-                f"Choose another --out{extend}."
-            )
+        return wanted
+    if not (run.config_file.exists() or run.checkpoint_file.exists()):
+        return wanted
+    old, new = run.config, to_settings(wanted)
+    meant = {"task.id", "method", "seed", *(chosen or new), *run.info["overrides"]}
+    conflicts = {
+        key: pair
+        for key, pair in differences(to_settings(old), new).items()
+        if key in meant and key not in WHERE_IT_RUNS
+    }
+    if conflicts:
+        named = [f"{key} is {then!r} there, not {now!r}" for key, (then, now) in conflicts.items()]
+        more = f"; and {len(named) - 8} more" if len(named) > 8 else ""
+        extend = ", or extend it with `mbrl resume --steps`" * (list(conflicts) == ["steps"])
+        raise InputError(
+            f"{run.path} holds a run with other settings: {'; '.join(named[:8])}{more}. "
+            f"Choose another --out{extend}."
+        )
+    return changed(old, given_objects(wanted) | {key: new[key] for key in WHERE_IT_RUNS})

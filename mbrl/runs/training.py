@@ -1,34 +1,66 @@
 """A run's state in memory: rounds, evaluations and the log's rows. Touches no file."""
 
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from mbrl.agents import Policy
+from mbrl.agents import Agent
 from mbrl.agents.trained import TrainedPolicy, export_policy
 from mbrl.config import Config, annealed
 from mbrl.control import Controller
 from mbrl.control.schedules import make_schedule
+from mbrl.data import Batch, Buffer
+from mbrl.data.seeds import seeded_globals
+from mbrl.dynamics import Dynamics
+from mbrl.errors import RunError
 from mbrl.runs.evaluation import episodes
-from mbrl.runs.folder import to_line
+from mbrl.runs.folder import Run, to_line
 from mbrl.runs.memory import check_memory
-from mbrl.tasks.task import TaskSource
+from mbrl.tasks.source import TaskSource
+
+Row = dict[str, float]
+Callback = Callable[["Training", Row], object]
 
 
 class Training:
-    def __init__(self, config: Config, source: TaskSource) -> None:
-        self.config, self.schedule = config, make_schedule(config)
-        self.eval_task = source.make(config.seed)
+    """What a callback is given: `agent`, `model`, `real_buffer`, `fresh`, `config` and `run`."""
+
+    def __init__(
+        self, config: Config, run: Run | None = None, callbacks: Sequence[Callback] = ()
+    ) -> None:
+        self.config, self.run, self.callbacks = config, run, callbacks
+        source = TaskSource(config.task)
+        with seeded_globals(config.seed, "evaluation task"):
+            self.schedule, self.eval_task = make_schedule(config), source.make(config.seed)
         check_memory(config, self.eval_task.spaces, self.schedule.heads)
         self.controller = Controller(config, source, self.schedule.heads)
-        export_policy(self.policy, config)  # refuses now what could not be saved at the end
+        self.task_facts = {
+            "termination_rule": source.rule(self.eval_task),
+            "time_limit": self.eval_task.time_limit,
+        }
         self.lines: list[str] = []
         self.eval_steps, self.cpu_seconds, self.wall_seconds = 0, 0.0, 0.0
+        self.stopped = False
+        self.state_dict()  # refuses now what could not be saved later
 
     @property
-    def policy(self) -> Policy:
-        return self.controller.heads[self.schedule.leader].agent.policy
+    def agent(self) -> Agent:
+        return self.controller.heads[self.schedule.leader].agent
+
+    @property
+    def model(self) -> Dynamics | None:
+        return self.controller.model
+
+    @property
+    def real_buffer(self) -> Buffer:
+        return self.controller.real_buffer
+
+    @property
+    def fresh(self) -> Batch:
+        """The real rows of the round that has just ended."""
+        return self.controller.fresh
 
     @property
     def real_steps(self) -> int:
@@ -36,36 +68,48 @@ class Training:
 
     @property
     def finished(self) -> bool:
-        return self.real_steps >= self.config.steps
+        return self.stopped or self.real_steps >= self.config.steps
 
-    def advance(self) -> dict[str, float]:
+    @property
+    def owes_evaluation(self) -> bool:
+        """Whether the budget was taken back to a round that was not evaluated."""
+        return bool(self.lines) and self.finished and '"eval/return"' not in self.lines[-1]
+
+    def advance(self) -> Row:
         """Logs and returns one row: the untrained policy's evaluation first, then a round each."""
         wall, cpu, before = time.perf_counter(), time.process_time(), self.real_steps
-        metrics = self._round() if self.lines else {}
+        is_round = bool(self.lines) and not self.finished
+        metrics = self._round() if is_round else {}
         self.cpu_seconds += time.process_time() - cpu
         every = self.config.eval.every
         if not self.lines or self.finished or self.real_steps // every > before // every:
-            with self.controller.stopwatch.phase("eval"):
-                metrics |= self._evaluate()
+            metrics |= self._evaluate()
+        row = self._totals() | metrics
+        if is_round:
+            row = self._called_back(row)
+        if self.stopped and "eval/return" not in row:  # a run's result is its last policy's
+            row |= self._evaluate() | self._totals()
         self.wall_seconds += time.perf_counter() - wall
 
         seconds = {"cpu": self.cpu_seconds, "wall": self.wall_seconds}
         seconds |= self.controller.stopwatch.seconds
-        row = {
-            "real_steps": self.real_steps,
-            "cyber_steps": self.controller.cyber_steps,
-            "eval_steps": self.eval_steps,
-            **metrics,
-            **{f"time/{name}_seconds": round(value, 3) for name, value in seconds.items()},
-        }
+        row |= {f"time/{name}_seconds": round(value, 3) for name, value in seconds.items()}
         self.lines.append(to_line(row))
         return row
 
-    def _round(self) -> dict[str, float]:
+    def _totals(self) -> Row:
+        return {
+            "real_steps": self.real_steps,
+            "cyber_steps": self.controller.cyber_steps,
+            "eval_steps": self.eval_steps,
+        }
+
+    def _round(self) -> Row:
         progress, leader = self.controller.progress, self.schedule.leader
-        plans = self.schedule.plan(progress)
-        outcome = self.controller.round(plans, leader)
-        observed = self.schedule.observe(outcome)
+        with seeded_globals(self.config.seed, f"schedule {len(self.lines)}"):
+            plans = self.schedule.plan(progress)
+            outcome = self.controller.round(plans, leader)
+            observed = self.schedule.observe(outcome)
         if self.config.model.enabled:
             plan = plans[leader]
             observed = {
@@ -77,9 +121,10 @@ class Training:
             } | observed
         return outcome.metrics | {f"schedule/{name}": float(v) for name, v in observed.items()}
 
-    def _evaluate(self) -> dict[str, float]:
-        played = episodes(TrainedPolicy(self.policy), self.eval_task, self.config)
-        returns, lengths = np.array(list(played)).T
+    def _evaluate(self) -> Row:
+        with self.controller.stopwatch.phase("eval"):
+            played = episodes(TrainedPolicy(self.agent.policy), self.eval_task, self.config)
+            returns, lengths = np.array(list(played)).T
         self.eval_steps += int(lengths.sum())
         return {
             "eval/return": float(returns.mean()),
@@ -87,13 +132,23 @@ class Training:
             "eval/episode_length": float(lengths.mean()),
         }
 
+    def _called_back(self, row: Row) -> Row:
+        with seeded_globals(self.config.seed, f"callbacks {len(self.lines)}"):
+            answers = [callback(self, row) for callback in self.callbacks]
+        asked_to_stop = any(answer is not None and bool(answer) for answer in answers)
+        self.stopped = asked_to_stop and not self.finished
+        return {str(name): _number(name, value) for name, value in row.items()} | self._totals()
+
     def state_dict(self) -> dict[str, Any]:
         """Holds the log too, so that a resumed run has every row exactly once."""
         return {
             "real_steps": self.real_steps,
-            "policy": export_policy(self.policy, self.config),
+            "stopped": self.stopped,
+            "task": self.task_facts,
+            "policy": export_policy(self.agent.policy, self.config),
             "controller": self.controller.state_dict(),
             "schedule": self.schedule.state_dict(),
+            "callbacks": [callback.state_dict() for callback in self._stateful_callbacks()],
             "log": "".join(self.lines),
             "totals": (self.eval_steps, self.cpu_seconds, self.wall_seconds),
         }
@@ -101,9 +156,21 @@ class Training:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.controller.load_state_dict(state["controller"])
         self.schedule.load_state_dict(state["schedule"])
-        self.lines = state["log"].splitlines(keepends=True)
+        for callback, saved in zip(self._stateful_callbacks(), state["callbacks"], strict=False):
+            callback.load_state_dict(saved)
+        self.lines, self.stopped = state["log"].splitlines(keepends=True), state["stopped"]
         self.eval_steps, self.cpu_seconds, self.wall_seconds = state["totals"]
+
+    def _stateful_callbacks(self) -> list[Any]:
+        return [callback for callback in self.callbacks if hasattr(callback, "state_dict")]
 
     def close(self) -> None:
         self.controller.close()
-        self.eval_task.env.close()
+        self.eval_task.close()
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return value if type(value) is int else float(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise RunError(f"A callback set {name} to {value!r}, which is not one number.") from None

@@ -24,7 +24,7 @@ class WandbMirror:
     def __init__(self, run: Run, settings: WandbSettings) -> None:
         self.run, self.settings = run, settings
         self.remote: Any = None
-        self.next_row = self.exit_code = 0
+        self.next_row = 0
 
     def open(self) -> None:
         for mode in {"online": ("online", "offline"), "offline": ("offline",)}.get(
@@ -58,8 +58,8 @@ class WandbMirror:
                 resume="allow" if mode == "online" else None,
                 project=self.settings.project,
                 entity=self.settings.entity or None,
-                group=f"{info['task']}/{info['method']}"[:128],
-                name=f"{info['task']}/{info['method']}/seed-{info['seed']}",
+                group=f"{info['task']}/{run.config.name}"[:128],
+                name=f"{info['task']}/{run.config.name}/seed-{info['seed']}",
                 config={"settings": run.settings, "overrides": info["overrides"]},
                 reinit="create_new",
                 settings=wandb.Settings(
@@ -82,10 +82,10 @@ class WandbMirror:
         for number, row in enumerate(run.metrics):
             self._send(row, number)
 
-    def log(self, row: Mapping[str, float | None], number: int) -> None:
+    def __call__(self, training: Any, row: Mapping[str, float]) -> None:
         if self.remote is not None:
             try:
-                self._send(row, number)
+                self._send(row, len(training.lines) - 1)
             except Exception as error:
                 self.remote = None
                 log.warning("W&B stopped (%s); `mbrl push` sends the run later.", describe(error))
@@ -100,7 +100,7 @@ class WandbMirror:
         try:
             if remote is not None:
                 remote.summary["status"] = self.run.status
-                remote.finish(self.exit_code)
+                remote.finish(int(self.run.status in ("failed", "interrupted")))
         finally:
             if self.settings.mode != "disabled":
                 release_client()

@@ -5,11 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from mbrl.config.values import import_module
+from mbrl.config.references import import_module, import_object, is_object
 from mbrl.errors import unknown
 from mbrl.tasks import control_suite
 
-FROM_PYTHON = "python:"  # marks a setting whose value was an object, and so cannot be imported
 Factory = Callable[..., gym.Env[Any, Any]]
 
 
@@ -18,6 +17,8 @@ def proper_id(typed: str) -> str:
 
     An id without a version means the newest.
     """
+    if is_object(typed):
+        return typed
     module, colon, name = typed.strip().rpartition(":")
     if named_factory(typed.strip()):
         return typed.strip()
@@ -29,8 +30,11 @@ def proper_id(typed: str) -> str:
 
 
 def named_factory(reference: str) -> Factory | None:
-    """What `module:name` stands for, unless that is an id which the module registers."""
+    """What a reference stands for, unless that is an id which its module registers."""
     module, _, name = reference.rpartition(":")
+    if is_object(reference):
+        given: Factory = import_object(reference)
+        return given
     found = getattr(import_module(module), name, None) if module else None
     if not callable(found):
         return None

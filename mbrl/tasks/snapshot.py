@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 from gymnasium.envs.mujoco import MujocoEnv
 
-from mbrl.data.state import pack, unpack
+from mbrl.data.packing import pack, unpack
 from mbrl.tasks.control_suite import model_arrays, suite_environment
 
 _PHYSICS = mujoco.mjtState.mjSTATE_INTEGRATION  # includes the solver's warm start
@@ -19,14 +19,14 @@ _BOOKKEEPING = {"_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs", "metadata
 def snapshot(env: gym.Env[Any, Any]) -> list[Any] | None:
     """The state of the task and each wrapper, or None if one holds what cannot be saved."""
     try:
-        return [pack(_save(layer)) for layer in _layers(env)]
+        return [pack(_save(layer)) for layer in layers(env)]
     except TypeError:
         return None
 
 
 def restore(env: gym.Env[Any, Any], saved: list[Any]) -> None:
     """Puts a task that has been reset into a saved state."""
-    for layer, packed in zip(_layers(env), saved, strict=True):
+    for layer, packed in zip(layers(env), saved, strict=True):
         state = unpack(packed)
         if inner := suite_environment(layer):
             _restore_suite(inner, *state)
@@ -40,8 +40,8 @@ def restore(env: gym.Env[Any, Any], saved: list[Any]) -> None:
             vars(layer).update(state)
 
 
-def _layers(env: Any) -> list[Any]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+def layers(env: Any) -> list[Any]:
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
 
 
 def _physics(model: Any, data: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mbrl.errors import InputError
 
@@ -28,10 +28,16 @@ class Spaces:
     action_shape: tuple[int, ...] = (-1,)
     action_dtype: str = "float32"
     first_action: int = 0
+    known_termination: bool = False  # a rule or a function says when an episode ends
 
     @property
     def discrete(self) -> bool:
         return not self.low
+
+    @property
+    def observed_size(self) -> int:
+        """Of the task's own observation, without the time feature."""
+        return self.observation_size - self.timed
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -52,6 +58,36 @@ class Spaces:
         low, high = self.bounds  # rounding must not carry an action past them
         bounded = np.minimum(np.maximum(task_action, low), high)
         return bounded.astype(self.action_dtype, copy=False).reshape(self.action_shape)
+
+    def from_env(self, actions: ArrayLike, rows: int) -> Array:
+        """Actions as `env.step` takes them, [rows, ...], as flat or one-hot rows."""
+        given, size = np.asarray(actions), 1 if self.discrete else self.action_size
+        if given.size != rows * size or given.shape[:1] != (rows,):
+            raise InputError(
+                f"Expected actions of shape [{rows}, {size}], not {list(given.shape)}."
+            )
+        if not self.discrete:
+            return given.reshape(rows, size).astype(np.float32)
+        one_hot: Array = given.reshape(rows, 1) == self.first_action + np.arange(self.action_size)
+        if not one_hot.any(1).all():
+            raise InputError(f"An action is out of bounds: it is not in {self.action_space()}.")
+        return one_hot.astype(np.float32)
+
+    def difference(self, other: "Spaces") -> str:
+        """How the other's sizes and bounds differ from these, or "" where they do not."""
+        names = {"observed_size": "observation size", "action_size": "action size"}
+        names |= {"low": "lowest action", "high": "highest action", "timed": "time feature"}
+        pairs = {text: (getattr(self, name), getattr(other, name)) for name, text in names.items()}
+        found = [
+            f"its {text} is {own}, not {new}" for text, (own, new) in pairs.items() if own != new
+        ]
+        return " and ".join(found[:2])
+
+    def action_space(self) -> gym.Space[Any]:
+        if self.discrete:
+            return gym.spaces.Discrete(self.action_size, start=self.first_action)
+        low, high = (bound.reshape(self.action_shape) for bound in self.bounds)
+        return gym.spaces.Box(low, high, dtype=low.dtype.type)
 
 
 def _lookup(observation: Any, path: tuple[str, ...]) -> Any:

@@ -2,22 +2,16 @@
 
 import logging
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
-import mujoco
 import numpy as np
-import torch
 
-from mbrl.config.settings import TaskSettings
-from mbrl.config.values import import_object
-from mbrl.data.state import pack, unpack
-from mbrl.errors import InputError, RunError, describe
-from mbrl.tasks.registry import FROM_PYTHON, Factory, named_factory, proper_id
-from mbrl.tasks.snapshot import restore, snapshot
-from mbrl.tasks.spaces import Array, Spaces, read_spaces
-from mbrl.tasks.termination import TransitionFunction, built_in_termination
+from mbrl.data.packing import pack, unpack
+from mbrl.errors import RunError, describe
+from mbrl.tasks.control_suite import suite_environment
+from mbrl.tasks.snapshot import layers, restore, snapshot
+from mbrl.tasks.spaces import Array, read_spaces
 
 log = logging.getLogger("mbrl")
 
@@ -68,6 +62,18 @@ class Task:
         self.observation = None if terminated or truncated else flat
         return flat, reward, terminated, truncated
 
+    @property
+    def time_limit(self) -> int | None:
+        """In the task's own steps, where it states one."""
+        limits = [getattr(layer, "_max_episode_steps", None) for layer in layers(self.env)[:-1]]
+        limits.append(getattr(suite_environment(self.env.unwrapped), "_step_limit", None))
+        return min(
+            (math.ceil(limit) for limit in limits if limit and limit < math.inf), default=None
+        )
+
+    def close(self) -> None:
+        self.env.close()
+
     def _checked(self, observation: Array) -> Array:
         if len(observation) != self.spaces.observation_size:
             raise RunError(
@@ -99,81 +105,3 @@ class Task:
             restore(self.env, state["env"])
             self.observation, self.episode_steps = observation, episode_steps
             self.decisions = state.get("decisions", episode_steps)
-
-
-@dataclass(frozen=True)
-class TaskSource:
-    """Makes a task's instances, from its settings and any objects passed from Python."""
-
-    settings: TaskSettings
-    factory: Factory | None = None
-    reward: TransitionFunction | None = None
-    termination: TransitionFunction | None = None
-
-    def make(self, seed: int, **extra: Any) -> Task:
-        # Without a handler, MuJoCo writes MUJOCO_LOG.TXT into the working directory.
-        mujoco.set_mju_user_warning(_log_mujoco_warning)
-        name, args = self.settings.id, self.settings.args | extra
-        factory = self.factory
-        if factory is None:
-            _refuse_python_only(name)
-            name = proper_id(name)
-            factory = named_factory(name)
-        wrappers = [import_object(wrapper) for wrapper in self.settings.wrappers]
-        try:
-            env = factory(**args) if factory else gym.make(name, **args)
-            for wrap in wrappers:
-                env = wrap(env)
-        except Exception as error:
-            raise InputError(f"Could not make the task {name}: {describe(error)}") from error
-        if not isinstance(env, gym.Env):
-            maker = "wrapper" if wrappers else "factory"
-            raise InputError(f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.")
-        return Task(env, seed, self.settings.time_feature, self.settings.action_repeat)
-
-    def reward_function(self, task: Task) -> TransitionFunction | None:
-        return transition_function(self.reward or self.settings.reward, "reward", task.spaces)
-
-    def termination_function(self, task: Task) -> TransitionFunction | None:
-        """The user's function, else a built-in rule that holds, else None: it must be learned."""
-        given = self.termination or self.settings.termination
-        if given == "learned":
-            return None
-        if not given:  # a factory or a wrapper may have changed anything
-            is_changed = self.factory or self.settings.wrappers or named_factory(self.settings.id)
-            return None if is_changed else built_in_termination(task.env)
-        return transition_function(given, "termination", task.spaces)
-
-
-def transition_function(
-    given: TransitionFunction | str, role: str, spaces: Spaces, columns: tuple[int, ...] = ()
-) -> TransitionFunction | None:
-    """A user's function, tried once so that a mistake in it shows before any work."""
-    if not given:
-        return None
-    if isinstance(given, str):
-        _refuse_python_only(given)
-    function: TransitionFunction = import_object(given) if isinstance(given, str) else given
-    state = torch.ones(3, spaces.observation_size, requires_grad=True)
-    expected = f"The {role} function must map torch tensors [rows, size] to a tensor "
-    expected += str(["rows", *columns]).replace("'", "")
-    try:
-        result = function(state, torch.zeros(3, spaces.action_size), state)
-    except Exception as error:
-        raise InputError(f"{expected}, but it raised {describe(error)}") from error
-    if not isinstance(result, torch.Tensor) or result.shape != (3, *columns):
-        raise InputError(f"{expected}, but for 3 rows it gave {result!r}.")
-    return function
-
-
-def _refuse_python_only(name: str) -> None:
-    if name.startswith(FROM_PYTHON):
-        raise InputError(
-            f"{name.removeprefix(FROM_PYTHON)} was passed to mbrl.train as an object, so it "
-            "cannot be found by name. Call mbrl.train with it again, or use mbrl.load_policy."
-        )
-
-
-def _log_mujoco_warning(message: str) -> None:
-    level = logging.DEBUG if "deprecated" in message else logging.WARNING
-    log.log(level, "MuJoCo: %s", message)

@@ -1,7 +1,7 @@
 """When Gymnasium's tasks terminate, as functions of (state, action, next state)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from mbrl.tasks.control_suite import never_terminates
 
 TransitionFunction = Callable[[Tensor, Tensor, Tensor], Tensor]
 _Rule = Callable[[Tensor], Tensor]  # of the next state, [rows, size] → [rows]
+NEVER = "never"
 
 
 def _outside(values: Tensor, low: float, high: float) -> Tensor:
@@ -55,18 +56,28 @@ def _is_harmless(argument: str) -> bool:
     return argument in _HARMLESS or argument.endswith("_weight") or argument.startswith("include_")
 
 
-def built_in_termination(env: gym.Env[Any, Any]) -> TransitionFunction | None:
+def rule_name(task: str, args: Mapping[str, Any]) -> str | None:
+    """Which rule one of Gymnasium's own tasks follows with these arguments, if any."""
+    args = dict(args)
+    terminates = args.pop("terminate_when_unhealthy", True)
+    if task not in _RULES or (terminates and not all(map(_is_harmless, args))):
+        return None
+    return task if terminates else NEVER
+
+
+def rule_of(env: gym.Env[Any, Any]) -> str | None:
     """The task's rule, where neither its arguments nor a wrapper can have made it false."""
     spec = env.spec
     if spec is None or spec.additional_wrappers:
         return None
     if never_terminates(env.unwrapped):
-        return lambda state, action, next_state: _never(next_state)
-    if spec.id not in _RULES or not type(env.unwrapped).__module__.startswith("gymnasium.envs."):
+        return NEVER
+    is_gymnasiums = type(env.unwrapped).__module__.startswith("gymnasium.envs.")
+    return rule_name(spec.id, spec.kwargs) if is_gymnasiums else None
+
+
+def rule_function(name: str | None) -> TransitionFunction | None:
+    if name is None:
         return None
-    args = dict(spec.kwargs)
-    terminates = args.pop("terminate_when_unhealthy", True)
-    if terminates and not all(map(_is_harmless, args)):
-        return None
-    rule = _RULES[spec.id] if terminates else _never
+    rule = _never if name == NEVER else _RULES[name]
     return lambda state, action, next_state: rule(next_state)

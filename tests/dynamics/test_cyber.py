@@ -1,7 +1,6 @@
 import torch
 from torch.testing import assert_close
 
-from mbrl.data import Scaler
 from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.checks import predicted_and_real_return
 from mbrl.dynamics.cyber import Decision
@@ -32,7 +31,7 @@ def test_non_finite_predictions_are_dropped_and_counted(generator):
 
 def test_a_rollout_ends_where_the_members_disagree(generator):
     model = ExactModel()
-    model.disagreement = lambda state, action: state[:, 0]
+    model.member_means = lambda state, action: torch.stack([state, -state]).expand(2, -1, 2)
     env = CyberEnv(model, max_disagreement=2.5)
     batch, metrics = env.rollout(forwards, torch.zeros(1, 1), 9, generator)
     assert batch.truncated.tolist() == [False, False, True]
@@ -52,7 +51,6 @@ def test_a_users_reward_replaces_the_learned_one(generator):
 
 def test_predicted_and_real_return_cover_the_same_ten_steps(generator):
     env = exact_env(reward=lambda state, action: torch.full((len(state),), 3.0))
-    env.ensemble.output_scaler = Scaler(1)
     found = predicted_and_real_return(env, forwards, make_batch(reward=[1] * 25), generator)
     assert {name: float(value) for name, value in found.items()} == {
         "predicted_return": 30,

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mbrl.config.contradictions import LEARNERS
+from mbrl.config.parts import LEARNERS
 from mbrl.tasks import Spaces
 from tests.helpers import bandit_batch, exact_env, flat, holding, make_batch, make_learner
 

@@ -1,4 +1,3 @@
-import shutil
 import signal
 from pathlib import Path
 
@@ -6,16 +5,15 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.cli import main
-from mbrl.config.contradictions import SCHEDULES
 from mbrl.config.methods import METHODS
+from mbrl.config.parts import SCHEDULES
 from mbrl.control import Controller
 from mbrl.runs.checkpoint import read_checkpoint
 from tests.helpers import (
     POINT,
-    ROOT,
     TINY,
     assert_identical,
+    assert_same_run,
     flags,
     python,
     timeless,
@@ -34,11 +32,6 @@ CASES = [
     {"method": "dyna-a2c", "a2c.shared_trunk": True, "task.termination": "learned"},
     *({"method": f"dyna-{m}", "task.id": "CartPole-v1"} for m in ("trpo", "hppo", "option-critic")),
 ]
-
-
-def assert_same_run(first, second):
-    assert timeless(first) == timeless(second)
-    assert_identical(weights(first), weights(second))
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: ",".join(map(str, case.values())))
@@ -113,18 +106,6 @@ def test_a_task_that_cannot_be_snapshotted_says_so(caplog):
     train_tiny("tests.toy_tasks:Unsaveable-v0")
     assert mbrl.resume("run", 140, quiet=True).metrics[-1]["real_steps"] == 140
     assert "resumes at a fresh episode" in caplog.text
-
-
-@pytest.mark.parametrize("name", ["dyna", "dyna-sac"])
-def test_a_run_of_format_1_evaluates_resumes_and_reports(name, capsys):
-    run = mbrl.Run(shutil.copytree(ROOT / "tests/runs/format-1" / name, "old"))
-    rows = run.metrics
-    assert main(["eval", "old"]) == 0
-    assert f"return {run.final_return:,.1f}" in capsys.readouterr().out
-    assert main(["resume", "old", "--steps", "140"]) == 0
-    assert run.metrics[: len(rows)] == rows and run.metrics[-1]["real_steps"] == 140
-    assert mbrl.analysis.load_curves("old")["real_steps"].tolist() == [0, 50, 100, 140]
-    assert main(["report", "old"]) == 0
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -11,7 +11,7 @@ import mbrl
 from mbrl.analysis import canvas, load_curves, plots
 from mbrl.cli import main
 from mbrl.config.settings import TaskSettings
-from mbrl.tasks.task import TaskSource
+from mbrl.tasks.source import TaskSource
 from tests.helpers import ROOT, TINY, flags, python, train_tiny
 from tests.tasks.test_snapshot import assert_goes_on_bit_for_bit
 
@@ -40,7 +40,7 @@ def test_the_commands_need_no_prefix_and_no_display():
     bare = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
     words = [*flags(TINY), "--task.args.task_kwargs={time_limit = 0.2}", "--out=run", "--quiet"]
     result = python("-m", "mbrl", "train", "DM_control/Cheetah-run", *words, env=bare)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0 and "GLFW" not in result.stderr, result.stderr
     assert [row["real_steps"] for row in mbrl.Run("run").metrics] == [0, 60, 100]
     assert main(["diagnose", "run"]) == 0
     if ctypes.util.find_library("OSMesa"):

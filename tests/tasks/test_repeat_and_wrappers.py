@@ -9,13 +9,13 @@ import mbrl
 from mbrl.cli import main
 from mbrl.config.files import nest
 from mbrl.config.settings import TaskSettings
-from mbrl.tasks.task import TaskSource
+from mbrl.tasks.source import TaskSource
 from tests.helpers import POINT, TINY, train_tiny
 from tests.toy_tasks import Clock, Point
 
 
 def test_rewards_add_up_and_an_ended_episode_stops_the_repeat():
-    task = TaskSource(TaskSettings(action_repeat=4), Clock).make(0)
+    task = TaskSource(TaskSettings(id=Clock, action_repeat=4)).make(0)
     task.reset()
     steps = [np.hstack(task.step(np.zeros(1))).tolist() for _ in range(3)]
     assert steps == [[4, 10, 0, 0], [8, 26, 0, 0], [10, 19, 0, 1]]

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from mbrl.config.settings import TaskSettings
-from mbrl.tasks.task import TaskSource
+from mbrl.tasks.source import TaskSource
 from mbrl.tasks.termination import _RULES
 
 

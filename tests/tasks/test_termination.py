@@ -4,8 +4,12 @@ import pytest
 import torch
 
 from mbrl.config.settings import TaskSettings
-from mbrl.tasks.task import TaskSource
-from mbrl.tasks.termination import _RULES, built_in_termination
+from mbrl.tasks.source import TaskSource
+from mbrl.tasks.termination import _RULES, rule_function, rule_of
+
+
+def built_in_termination(env):
+    return rule_function(rule_of(env))
 
 
 def make(task, **args):

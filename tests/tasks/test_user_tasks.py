@@ -6,19 +6,13 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.runs.checkpoint import read_checkpoint
 from tests.helpers import POINT, train_tiny, weights
 from tests.toy_tasks import Awkward, Point
 
 
-def real_rows(run):
-    buffer = read_checkpoint(run)[0]["controller"]["real_buffer"]["parts"][0]
-    return {name: column[: buffer["added"]] for name, column in buffer["columns"].items()}
-
-
 def test_an_awkward_task_is_recorded_faithfully():
     run = train_tiny(Awkward, settings={"task.args.length": 5})
-    rows = real_rows(run)
+    rows = mbrl.load_transitions(run)
     assert rows["observation"][:7, 0].tolist() == [0, 1e6, 2e6, 3e6, 4e6, 0, 1e6]
     assert rows["next_observation"][4, 2].item() == pytest.approx(5e-5)
     assert rows["terminated"].sum() == 20

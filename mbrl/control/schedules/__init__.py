@@ -1,7 +1,7 @@
 """Schedules choose each round's plan. The learning ones are the Intelligent Trainer's."""
 
 from mbrl.config import Config
-from mbrl.config.values import import_subclass
+from mbrl.config.parts import find_class
 from mbrl.control.schedules.adaptive import Adaptive
 from mbrl.control.schedules.base import Schedule
 from mbrl.control.schedules.dqn import DQN
@@ -11,18 +11,7 @@ from mbrl.control.schedules.simple import Fixed, NoCyber, Random
 
 __all__ = ["DQN", "Adaptive", "Fixed", "MultiHead", "NoCyber", "Random", "Reinforce", "Schedule"]
 
-_BUILT_IN: dict[str, type[Schedule]] = {
-    "fixed": Fixed,
-    "no-cyber": NoCyber,
-    "random": Random,
-    "dqn": DQN,
-    "reinforce": Reinforce,
-    "multi-head": MultiHead,
-    "adaptive": Adaptive,
-}
-
 
 def make_schedule(config: Config) -> Schedule:
-    kind = config.schedule.kind
-    schedule_class: type[Schedule] = _BUILT_IN.get(kind) or import_subclass(kind, Schedule)
-    return schedule_class(config)
+    schedule: Schedule = find_class("schedule.kind", config.schedule.kind, Schedule)(config)
+    return schedule

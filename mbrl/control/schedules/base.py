@@ -6,12 +6,13 @@ from itertools import product
 import numpy as np
 
 from mbrl.config import Config
+from mbrl.config.parts import Configurable
 from mbrl.control.plan import Outcome, Plan
 from mbrl.data import Stateful
-from mbrl.data.state import derive_seed
+from mbrl.data.seeds import derive_seed
 
 
-class Schedule(Stateful, ABC):
+class Schedule(Stateful, Configurable, ABC):
     heads = 1  # agents that share the real budget
     leader = 0  # the head that is evaluated, logged and saved
 

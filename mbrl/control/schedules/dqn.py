@@ -5,8 +5,8 @@ import torch
 from mbrl.config import Config, annealed
 from mbrl.control.plan import Outcome, Plan
 from mbrl.control.schedules.base import Schedule, corners
-from mbrl.data.state import make_generator
-from mbrl.nets import MLP, Optimizer
+from mbrl.data.seeds import make_generator
+from mbrl.nets import MLP, Adam
 
 MEMORY_PER_ACTION = 4  # 32 in all
 BATCHES, BATCH = 4, 8
@@ -18,7 +18,7 @@ class DQN(Schedule):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.net = MLP([1, 8, 8, 8], "tanh", make_generator(config.seed, "dqn"), output_gain=0.1)
-        self.optimizer = Optimizer(self.net.parameters())
+        self.optimizer = Adam(self.net.parameters())
         # Kept by action, so that a favourite cannot crowd out what is known of the others.
         self.memory: list[list[tuple[float, int, float, float]]] = [[] for _ in range(8)]
         self.progress, self.action = 0.0, 0

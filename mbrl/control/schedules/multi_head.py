@@ -9,7 +9,7 @@ from mbrl.control.plan import Outcome, Plan
 from mbrl.control.schedules.base import Schedule, corners
 from mbrl.control.schedules.dqn import DQN
 from mbrl.control.schedules.simple import NO_CYBER
-from mbrl.data.state import derive_seed
+from mbrl.data.seeds import derive_seed
 
 NAMES = ("dqn", "random", "no_cyber")
 NO_CYBER_CORNER = 1  # the nearest one: a0 low, a1 low, a2 high

@@ -7,8 +7,8 @@ from mbrl.config import Config
 from mbrl.control.plan import Outcome, Plan
 from mbrl.control.schedules.base import Schedule, corners
 from mbrl.data.returns import discounted_sum
-from mbrl.data.state import make_generator
-from mbrl.nets import MLP, Optimizer
+from mbrl.data.seeds import make_generator
+from mbrl.nets import MLP, Adam
 
 WINDOW = 5  # rounds per update: a single return, once standardised, has no gradient
 DISCOUNT, LEARNING_RATE = 0.5, 0.02
@@ -19,7 +19,7 @@ class Reinforce(Schedule):
         super().__init__(config)
         self.generator = make_generator(config.seed, "reinforce")
         self.net = MLP([1, 24, 24, 8], "tanh", self.generator, output_gain=0.01)
-        self.optimizer = Optimizer(self.net.parameters())
+        self.optimizer = Adam(self.net.parameters())
         self.window: list[tuple[float, int, float]] = []
         self.progress, self.action = 0.0, 0
 

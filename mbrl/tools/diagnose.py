@@ -11,15 +11,13 @@ from torch import Generator, Tensor
 from mbrl.agents.actors import make_actor
 from mbrl.analysis import canvas
 from mbrl.control.real import RealSource
-from mbrl.data import Batch
-from mbrl.data.state import derive_seed, make_generator
-from mbrl.dynamics import CyberEnv, Ensemble
+from mbrl.data import Batch, Scaler
+from mbrl.data.seeds import derive_seed, make_generator, seeded_globals
+from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.cyber import until_first
-from mbrl.errors import InputError
-from mbrl.runs.checkpoint import read_checkpoint
+from mbrl.process_state import process_settings
 from mbrl.runs.folder import Run
-from mbrl.runs.training import Training
-from mbrl.tasks.task import TaskSource
+from mbrl.runs.saved import SavedRun
 
 STEPS, HORIZON, SAMPLES, BINS, SHOWN_DIMENSIONS = 1000, 40, 32, 10, 6
 _REAL, _MODEL = {"color": "black"}, {"color": canvas.PALETTE[0]}
@@ -40,22 +38,24 @@ def open_loop(env: CyberEnv, real: Batch, rows: Tensor, generator: Generator) ->
     return torch.stack(states, 1)
 
 
-def error_by_horizon(env: CyberEnv, real: Batch, generator: Generator) -> Tensor:
+def error_by_horizon(env: CyberEnv, real: Batch, spread: Tensor, generator: Generator) -> Tensor:
     """The error of the mean prediction, in deviations of the state, while episodes last."""
     rows = (torch.arange(0, real.rows, 5)[:, None] + torch.arange(HORIZON)).clamp(max=real.rows - 1)
     predicted = open_loop(env, real, rows.repeat(8, 1), generator).unflatten(0, (8, -1)).mean(0)
-    spread = env.ensemble.input_scaler.std[: predicted.shape[-1]]
     error: Tensor = ((predicted - real.next_observation[rows]) / spread).square().mean(-1)
     inside = until_first(real.ended[rows])
     return ((error * inside).sum(0) / inside.sum(0)).sqrt()[inside.any(0)]
 
 
-def calibration(ensemble: Ensemble, real: Batch) -> Calibration:
-    """One-step uncertainty (the members' noise plus their disagreement) against the error."""
-    mean, log_std, _ = ensemble.predict(real.observation, real.task_action)
-    variance = mean.var(0, correction=0) + (0 if log_std is None else (2 * log_std).exp().mean(0))
-    target = ensemble.targets(real.observation, real.next_observation, real.reward)
-    error = (mean.mean(0) - ensemble.output_scaler.scale(target)).square().flatten()
+def calibration(env: CyberEnv, real: Batch, generator: Generator) -> Calibration:
+    """The spread of one step's samples (noise and disagreement) against the mean's error."""
+    steps = [env.model.step(real.observation, real.task_action, generator) for _ in range(SAMPLES)]
+    outcomes = torch.stack([step.outcome for step in steps])
+    variance, error = ((outcomes - outcomes[0]) / env.scaler.std).var(0), env.errors(real).square()
+    # The model does not speak for a given reward, or for the clock.
+    learned = torch.ones(error.shape[1], dtype=torch.bool)
+    learned[-1], learned[-2] = env.reward is None, not env.timed
+    variance, error = variance[:, learned], error[:, learned].flatten()
     bins = variance.flatten().argsort().tensor_split(BINS)
     predicted, actual = (
         torch.stack([x[rows].mean() for rows in bins]) for x in (variance.flatten(), error)
@@ -64,26 +64,26 @@ def calibration(ensemble: Ensemble, real: Batch) -> Calibration:
     return Calibration(predicted.sqrt(), actual.sqrt(), covered)
 
 
+def termination_check(env: CyberEnv, real: Batch) -> str:
+    predicted = env.mean(real.observation, real.task_action).terminated
+    foreseen, false = (predicted & real.terminated).sum(), (predicted & ~real.terminated).sum()
+    return f"{foreseen} of {real.terminated.sum()} terminations are foreseen, and {false} are false"
+
+
+@process_settings()
 @torch.no_grad()
 def diagnose_run(run: Run) -> str:
     """Writes diagnosis.png and .pdf into the run folder, and returns a summary."""
-    config, found = run.config.model_copy(update={"device": "cpu"}), read_checkpoint(run)
-    if found is None or found[0]["real_steps"] == 0:
-        raise InputError(f"{run.path} has no fitted model yet.")
-    source, seed = TaskSource(config.task), derive_seed(config.seed, "diagnosis")
-    with closing(Training(config, source)) as training:
-        learned = {name: found[0]["controller"][name] for name in ("fitter", "heads")}
-        training.controller.load_state_dict(learned)
-        training.schedule.load_state_dict(found[0]["schedule"])
-        env = training.controller.env
-        agent = training.controller.heads[training.schedule.leader].agent
-        assert env is not None
-        collector = RealSource(training.eval_task, seed)
-        collector.task.seed = seed
-        real, _ = collector.collect(make_actor(agent.policy, collector.random), STEPS, agent)
+    saved = SavedRun(run)
+    env, seed = saved.cyber_env(), derive_seed(saved.config.seed, "diagnosis")
+    with closing(saved.task()) as task, seeded_globals(seed, "diagnosis"):
+        task.seed, collector = seed, RealSource(task, seed)
+        real = collector.collect(make_actor(saved.policy(), collector.random), STEPS).batch
 
-    generator = make_generator(seed, "diagnosis")
-    errors, fit = error_by_horizon(env, real, generator), calibration(env.ensemble, real)
+    generator, states = make_generator(seed, "diagnosis"), Scaler(saved.spaces.observation_size)
+    states.update(saved.real_buffer.data.observation)
+    errors = error_by_horizon(env, real, states.std, generator)
+    fit, reward_error = calibration(env, real, generator), env.errors(real)[:, -1].square().mean()
     length = int(until_first(real.ended[None, :HORIZON]).sum())
     samples = open_loop(env, real, torch.arange(length).repeat(SAMPLES, 1), generator)
     file = run.path / "diagnosis.png"
@@ -91,12 +91,17 @@ def diagnose_run(run: Run) -> str:
         figure = _figure(real.next_observation[:length], samples, errors, fit)
         figure.savefig(file)
         figure.savefig(file.with_suffix(".pdf"))
+    coverage = "The model's steps do not vary, so it has no calibration to check."
+    if fit.predicted.any():
+        coverage = f"{fit.covered:.0%} of one-step errors are within two predicted deviations "
+        coverage += "(95% if calibrated)."
     shown = sorted({min(step, len(errors)) for step in (1, 5, 20)})
     return (
         "Open-loop error, in deviations of the state: "
         + ", ".join(f"{errors[step - 1]:.3f} at step {step}" for step in shown)
-        + f".\n{fit.covered:.0%} of one-step errors are within two predicted deviations "
-        f"(95% if calibrated).\nWrote {file}"
+        + f".\nThe {'given' if env.reward else 'learned'} reward is off by "
+        f"{reward_error.sqrt():.3f} of its deviation.\n{termination_check(env, real)}.\n"
+        f"{coverage}\nWrote {file}"
     )
 
 

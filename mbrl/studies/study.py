@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,17 +12,19 @@ from pydantic import ValidationError
 
 from mbrl.config import Config
 from mbrl.config.files import flatten, read_toml
-from mbrl.config.methods import Settings
+from mbrl.config.presets import Settings
 from mbrl.config.resolve import normalize
 from mbrl.config.settings import Section
 from mbrl.config.values import Count, Positive, Size
 from mbrl.errors import InputError, unknown
 from mbrl.runs.folder import Run
-from mbrl.runs.setup import check_folder, configure, default_folder
+from mbrl.runs.setup import configure, default_folder, settle
 
 MAX_RUNS = 10_000
 MAX_LABEL = 100  # characters of a folder's name
+Launch = Generator[dict[Path, str], None, None]  # at each look: the runs that have ended, and why
 _AXES = {"tasks": "task.id", "methods": "method", "seeds": "seed"}
+_IN_THE_PATH = (*_AXES.values(), "label")
 
 
 class SlurmSettings(Section):
@@ -65,7 +67,8 @@ def read_study(path: Path, out: Path | None = None) -> Study:
         count = sum(math.prod(map(len, case.axes.values())) for case in cases)
         if not 0 < count <= MAX_RUNS:
             raise InputError(f"The study has {count:,} runs, and must have 1 to {MAX_RUNS:,}.")
-        jobs = [job for case in cases for job in _jobs(case, folder)]
+        warned: set[str] = set()
+        jobs = [job for case in cases for job in _jobs(case, folder, warned)]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     [(commonest, times)] = Counter(str(job.run.path).lower() for job in jobs).most_common(1)
@@ -74,8 +77,6 @@ def read_study(path: Path, out: Path | None = None) -> Study:
             f"{path}: {times} runs would share the folder {commonest}. Remove the repeated value, "
             "or give each case a name."
         )
-    for job in jobs:
-        check_folder(job.run, job.config)
     return Study(jobs, slurm, folder)
 
 
@@ -114,14 +115,15 @@ def _merged(shared: _Case, case: _Case) -> _Case:
     return _Case(case.name, shared.fixed | case.fixed, axes | case.axes)
 
 
-def _jobs(case: _Case, folder: Path) -> Iterator[Job]:
+def _jobs(case: _Case, folder: Path, warned: set[str]) -> Iterator[Job]:
     for values in product(*case.axes.values()):
         point = dict(zip(case.axes, values, strict=True))
-        config = configure(case.fixed | normalize(point))
-        varied = [f"{key}={value}" for key, value in point.items() if key not in _AXES.values()]
-        label = ",".join(filter(None, [config.method, case.name, *varied])).replace(" ", "")
+        chosen = case.fixed | normalize(point)
+        config = configure(chosen, warned)
+        varied = [f"{key}={value}" for key, value in point.items() if key not in _IN_THE_PATH]
+        label = ",".join(filter(None, [config.name, case.name, *varied])).replace(" ", "")
         name = label
         if len(label) > MAX_LABEL:
             name = f"{label[: MAX_LABEL - 9]}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
         run = Run(default_folder(config, folder, name))
-        yield Job(f"{config.task.id} {label} seed {config.seed}", config, run)
+        yield Job(f"{config.task.id} {label} seed {config.seed}", settle(run, config, chosen), run)

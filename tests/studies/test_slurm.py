@@ -6,9 +6,9 @@ import pytest
 import tomli_w
 
 from mbrl.config.files import nest
-from mbrl.runs.study import read_study
+from mbrl.studies.study import read_study
 from tests.helpers import POINT, TINY, timeless, train_tiny
-from tests.runs.slurm_cluster import cluster, is_available, wait_until
+from tests.studies.slurm_cluster import cluster, is_available, wait_until
 
 
 @pytest.fixture

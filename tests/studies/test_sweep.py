@@ -6,7 +6,7 @@ import tomli_w
 import mbrl
 from mbrl.cli import main
 from mbrl.config.files import nest
-from mbrl.runs.study import read_study
+from mbrl.studies.study import read_study
 from tests.helpers import POINT, ROOT, TINY
 
 

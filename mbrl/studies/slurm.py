@@ -10,8 +10,7 @@ from typing import Any
 from mbrl.config.files import to_settings
 from mbrl.errors import InputError, Interrupted, RunError
 from mbrl.runs.api import train
-from mbrl.runs.study import Job, Study
-from mbrl.runs.sweep import Launch
+from mbrl.studies.study import Job, Launch, Study
 
 log = logging.getLogger("mbrl")
 MAX_ARRAY = 1000  # Slurm's default limit

@@ -1,4 +1,4 @@
-"""Process-wide state that a run sets, and puts back afterwards."""
+"""Stopping cleanly on Ctrl-C and SIGTERM."""
 
 import signal
 import threading
@@ -44,18 +44,3 @@ class StopSignals:
             yield
         finally:
             self.holding = False
-
-
-@contextmanager
-def torch_settings(threads: int) -> Iterator[None]:
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # decayed weights turn denormal, which some CPUs take slowly
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(before)

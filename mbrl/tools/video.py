@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.errors import InputError, describe
+from mbrl.process_state import process_settings
 from mbrl.runs.folder import Run
 from mbrl.tasks.control_suite import suite_environment
 
@@ -27,17 +28,17 @@ def prepare_rendering(file: Path) -> None:
                 break
 
 
+@process_settings()
 def record(run: Run, file: Path) -> None:
     """The first evaluation episode, at no more than 30 frames a second."""
     import imageio.v2 as imageio
     from gymnasium.envs.mujoco import MujocoEnv
 
-    from mbrl.runs.checkpoint import read_policy
     from mbrl.runs.evaluation import episodes
-    from mbrl.tasks.task import TaskSource
+    from mbrl.runs.saved import SavedRun
 
-    config, policy = run.config, read_policy(run.path)
-    task = TaskSource(config.task).make(config.seed, render_mode="rgb_array")
+    saved = SavedRun(run)
+    config, policy, task = saved.config, saved.trained_policy(), saved.task(render_mode="rgb_array")
     task.reset()
     inner: Any = task.env.unwrapped
     rate = task.env.metadata.get("render_fps", 30)
@@ -67,4 +68,4 @@ def record(run: Run, file: Path) -> None:
                 writer.append_data(task.env.render())
 
         list(episodes(policy, task, config, 1, add_frame))
-    task.env.close()
+    task.close()

@@ -1,0 +1,107 @@
+"""The groups of settings that the parts' and the methods' defaults are made of."""
+
+import math
+from typing import Any
+
+Settings = dict[str, Any]  # keyed like the flags: "model.members"
+
+DYNA: Settings = {
+    "model.enabled": True,
+    "real.steps": 250,
+    "real.warmup": 1000,
+    # A young policy that falls on its back would otherwise learn, for good, to crawl there.
+    "real.episode_steps": [100, 1000],
+}
+DYNA_ON_POLICY: Settings = DYNA | {
+    "discount": 0.995,
+    "cyber.horizon": 40,
+    "real.noise_correlation": [0, 0.7, 0.4],  # it topples a beginner, but gets a stander moving
+    "agent.activation": "hardswish",
+    "agent.optimizer": "soap",
+    "agent.initial_std": 0.6,
+    "agent.min_std": [0.4, 0.1],
+    "agent.scaler_rate": 0.1,
+    "agent.critic_prior": True,
+    "learner.learning_rate": [2e-3, 1e-4],
+    "learner.critic_learning_rate": 3e-3,
+    "learner.epochs": 2,
+    "learner.minibatch": 1000,
+    "learner.max_kl": 0.1,
+    "learner.trusted_rows": 5000,
+    "schedule.real_share": 0.00625,  # eight cyber batches a round
+    "schedule.real_share_levels": [0.00625, 1],
+}
+VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
+    "agent.squash": "tanh",
+    "agent.state_std": True,
+    "agent.initial_std": 1.0,
+    "agent.min_std": 0,  # the entropy bonus does this job
+}
+TRPO: Settings = {
+    "learner.max_kl": 0.01,
+    "learner.minibatch": 128,
+    "learner.critic_learning_rate": 1e-3,
+}
+DYNA_TRPO: Settings = DYNA_ON_POLICY | {"learner.max_kl": 0.02}
+ONE_STEP: Settings = {  # for learners that take one gradient step per batch
+    "real.steps": 32,
+    "learner.learning_rate": [1e-3, 0],
+    "learner.trace_decay": 1,
+    "learner.standardize": False,
+    "learner.entropy": 0.01,
+}
+DYNA_ONE_STEP: Settings = DYNA | {"cyber.batch": 1000, "learner.trusted_rows": 1000}
+OFF_POLICY: Settings = {
+    "real.steps": 100,
+    "real.warmup": 1000,
+    "real.random_warmup": True,
+    "agent.hidden": [128, 128],
+    "agent.activation": "relu",
+    "agent.scaler_rate": 0.1,
+    "learner.learning_rate": 1e-3,
+    "learner.critic_learning_rate": 1e-3,
+    "learner.max_grad_norm": 10,
+    "offpolicy.minibatch": 128,
+}
+DYNA_OFF_POLICY: Settings = {
+    "model.enabled": True,
+    "real.steps": 250,
+    "schedule.real_share": 0.025,
+    "schedule.real_share_levels": [0.025, 1],
+    "cyber.batch": 2500,
+    "cyber.horizon": 5,
+    "cyber.capacity": 50_000,
+}
+
+PPO_KL: Settings = {
+    "discount": 0.995,
+    "task.time_feature": True,
+    "agent.initial_std": math.exp(-0.5),
+    "learner.trace_decay": 0.98,
+    "learner.max_kl": 0.003,
+    "learner.minibatch": 256,
+    "learner.critic_learning_rate": 1e-3,
+}
+MBPO: Settings = {
+    "real.steps": 250,
+    "real.warmup": 5000,
+    "agent.hidden": [256, 256],
+    "learner.learning_rate": 3e-4,
+    "learner.critic_learning_rate": 3e-4,
+    "offpolicy.minibatch": 256,
+    "offpolicy.target_rate": 0.005,
+    "model.updates": 50,
+    "model.batch": 256,
+    "model.members": 7,
+    "model.elites": 5,
+    "model.hidden": [200, 200, 200, 200],
+    "model.activation": "silu",
+    "model.holdout_every": 5,
+    "model.recent_share": 0,
+    # 400 cyber steps per real step in 19 batches: 20 updates per real step, 5% on real data.
+    "schedule.real_share": 1 / 401,
+    "cyber.batch": 5264,
+    "cyber.capacity": 400_000,
+    "cyber.horizon": 1,
+    "cyber.recent_share": 0,
+}

@@ -1,0 +1,145 @@
+"""One agent's part of a round: acting in the task, and learning."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mbrl.agents import Agent
+from mbrl.agents.numpy_actor import Actor, Random
+from mbrl.config import Config, annealed
+from mbrl.control.phases import Phases
+from mbrl.control.plan import Plan
+from mbrl.control.real import Collected, RealSource
+from mbrl.control.stopwatch import Stopwatch
+from mbrl.data import Batch, Buffer, Metrics, Stateful
+from mbrl.data.seeds import make_generator
+from mbrl.dynamics import CyberEnv
+from mbrl.learners import Learner, ValueGradient
+
+MIN_SURVIVAL = 0.2  # bounds the extra rollouts that make up for early ends
+MakeActor = Callable[[Random, float], Actor]  # for a round, given the budget's spent share
+
+
+class Round(NamedTuple):
+    """What all of a round's updates share."""
+
+    real: Batch
+    real_buffer: Buffer
+    initial_states: Tensor
+    progress: float
+    stopwatch: Stopwatch
+
+
+class Trainer(Stateful):
+    """Is given its parts. `Population` stands in its place where there are several agents."""
+
+    unsaved = ("env", "make_actor", "plan")
+
+    def __init__(
+        self,
+        config: Config,
+        seed: int,
+        source: RealSource,
+        make_actor: MakeActor,
+        learner: Learner,
+        env: CyberEnv | None,
+        value_gradient: ValueGradient | None,
+    ) -> None:
+        self.config, self.source, self.make_actor = config, source, make_actor
+        self.learner, self.env, self.value_gradient = learner, env, value_gradient
+        self.simulation_buffer = Buffer(config.cyber.capacity, learner.device)
+        self.generator = make_generator(seed, "cyber", learner.device)
+        self.tracking_generator = make_generator(seed, "tracking", learner.device)
+        self.plan, self.cyber_steps = Plan(), 0
+        self.survival = 1.0  # the share of its horizon that a rollout has lately lasted
+
+    @property
+    def agent(self) -> Agent:
+        return self.learner.agent
+
+    @property
+    def heads(self) -> list["Trainer"]:
+        return [self]
+
+    @property
+    def leader(self) -> "Trainer":
+        return self
+
+    def begin(self, plans: Sequence[Plan], leader: int, progress: float) -> None:
+        [self.plan] = plans
+        foresight = annealed(self.config.foresight, progress)
+        self.agent.discount = max(0.0, 1 - (1 - self.config.discount) / foresight)
+
+    def collect(
+        self, decisions: int, most_steps: int, progress: float, acting: "Trainer | None" = None
+    ) -> list[Collected | None]:
+        """One entry per head. `acting` lends its policy."""
+        acting, longest = acting or self, annealed(self.config.real.episode_steps, progress)
+        actor = acting.make_actor(self.source.random, progress)
+        guidance = self.plan.guided_resets
+        return [self.source.collect(actor, decisions, acting.agent, guidance, longest, most_steps)]
+
+    def train(self, now: Round) -> Metrics:
+        """The learner on real data; then, in turns, on cyber data and by value gradients."""
+        config, progress = self.config, now.progress
+        self.agent.observe(now.real)
+        probe = now.real.spread() if self.env else None
+        phases = Phases(self.agent, probe, annealed(config.agent.min_std, progress), now.stopwatch)
+        if config.real.learn:
+            with phases.run("real") as log:
+                log.append(self.learner.update(now.real, now.real_buffer, progress))
+
+        # A warm-up earns no more cyber training than an ordinary round.
+        wanted = self.plan.cyber_steps(min(now.real.rows, config.real.steps)) if self.env else 0
+        turns = math.ceil(wanted / config.cyber.batch)
+        for _ in range(turns):
+            with phases.run("cyber") as log:
+                cyber = self._imagine(wanted / turns, now, log)
+                if cyber.rows == 0:
+                    continue
+                if self._is_doubted(cyber):
+                    break
+                self.simulation_buffer.add(cyber)
+                if config.cyber.learn:
+                    log.append(self.learner.update(cyber, self.simulation_buffer, progress))
+            with phases.run("vg") as log:
+                for _ in range(math.ceil(config.vg.updates * wanted / turns / config.cyber.batch)):
+                    log.append(self._apply_value_gradient(progress))
+        return phases.metrics()
+
+    def start_states(self, plan: Plan, count: int, real: Buffer, initial_states: Tensor) -> Tensor:
+        """Stored real states with the plan's probability, otherwise initial states."""
+        config, generator, device = self.config, self.generator, real.device
+        slots = real.mixed_slots((count,), generator, config.real.recent, config.cyber.recent_share)
+        drawn = torch.randint(len(initial_states), (count,), generator=generator, device=device)
+        stored = torch.rand(count, 1, generator=generator, device=device) < plan.stored_starts
+        return torch.where(stored, real.data.observation[slots], initial_states[drawn])
+
+    def _imagine(self, steps: float, now: Round, log: list[Metrics]) -> Batch:
+        assert self.env is not None
+        horizon = self.plan.horizon or round(annealed(self.config.cyber.horizon, now.progress))
+        rollouts = math.ceil(steps / horizon / self.survival)
+        starts = self.start_states(self.plan, rollouts, now.real_buffer, now.initial_states)
+        cyber, metrics = self.env.rollout(self.agent.policy.decide, starts, horizon, self.generator)
+        self.cyber_steps += cyber.rows
+        self.survival = max(MIN_SURVIVAL, cyber.rows / rollouts / horizon)
+        log.append(metrics | ({"mean_reward": cyber.reward.mean()} if cyber.rows else {}))
+        return cyber
+
+    @torch.no_grad()
+    def _is_doubted(self, cyber: Batch) -> bool:
+        if self.env is None or self.plan.max_disagreement == math.inf:
+            return False
+        probe = cyber.spread()
+        doubt = self.env.disagreement(probe.observation, probe.task_action).mean()
+        return bool(doubt > self.plan.max_disagreement)
+
+    def _apply_value_gradient(self, progress: float) -> Metrics:
+        assert self.value_gradient is not None
+        settings = self.config.vg
+        starts = self.simulation_buffer.sample(settings.rollouts, self.generator).observation
+        self.cyber_steps += settings.rollouts * round(annealed(settings.horizon, progress))
+        return self.value_gradient.update(starts, progress)

@@ -1,0 +1,1 @@
+"""Many runs: the study file and its launchers."""

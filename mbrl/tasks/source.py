@@ -1,0 +1,69 @@
+"""Making a task, and its reward and termination functions, from the settings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+from mbrl.config.references import import_object
+from mbrl.config.settings import TaskSettings
+from mbrl.errors import InputError, describe
+from mbrl.tasks.registry import named_factory, proper_id
+from mbrl.tasks.spaces import Spaces
+from mbrl.tasks.task import Task
+from mbrl.tasks.termination import TransitionFunction, rule_function, rule_of
+
+
+@dataclass(frozen=True)
+class TaskSource:
+    settings: TaskSettings
+
+    def make(self, seed: int, **extra: Any) -> Task:
+        name, args = proper_id(self.settings.id), self.settings.args | extra
+        factory = named_factory(name)
+        wrappers = [import_object(wrapper) for wrapper in self.settings.wrappers]
+        try:
+            env = factory(**args) if factory else gym.make(name, **args)
+            for wrap in wrappers:
+                env = wrap(env)
+        except Exception as error:
+            raise InputError(f"Could not make the task {name}: {describe(error)}") from error
+        if not isinstance(env, gym.Env):
+            maker = "wrapper" if wrappers else "factory"
+            raise InputError(f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.")
+        return Task(env, seed, self.settings.time_feature, self.settings.action_repeat)
+
+    def reward_function(self, task: Task) -> TransitionFunction | None:
+        return transition_function(self.settings.reward, "reward", task.spaces)
+
+    def termination_function(self, task: Task) -> TransitionFunction | None:
+        """The user's function, else a built-in rule that holds, else None: it must be learned."""
+        if self.settings.termination in ("", "learned"):
+            return rule_function(self.rule(task))
+        return transition_function(self.settings.termination, "termination", task.spaces)
+
+    def rule(self, task: Task) -> str | None:
+        """The built-in rule in force. A factory or a wrapper may have changed anything."""
+        settings = self.settings
+        is_changed = settings.termination or settings.wrappers or named_factory(settings.id)
+        return None if is_changed else rule_of(task.env)
+
+
+def transition_function(
+    reference: str, role: str, spaces: Spaces, columns: tuple[int, ...] = ()
+) -> TransitionFunction | None:
+    """A user's function, tried once so that a mistake in it shows before any work."""
+    if not reference:
+        return None
+    function: TransitionFunction = import_object(reference)
+    state = torch.ones(3, spaces.observation_size, requires_grad=True)
+    expected = f"The {role} function must map torch tensors [rows, size] to a tensor "
+    expected += str(["rows", *columns]).replace("'", "")
+    try:
+        result = function(state, torch.zeros(3, spaces.action_size), state)
+    except Exception as error:
+        raise InputError(f"{expected}, but it raised {describe(error)}") from error
+    if not isinstance(result, torch.Tensor) or result.shape != (3, *columns):
+        raise InputError(f"{expected}, but for 3 rows it gave {result!r}.")
+    return function

@@ -1,0 +1,1 @@
+"""What can be done with a saved run: diagnose, record and export."""
