@@ -102,6 +102,11 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("folder", type=Path, metavar="DIR")
     add("--episodes", type=_count, metavar="N")
     add("--video", type=Path, metavar="FILE", help="record one episode as .mp4 or .gif")
+    add("--plan", action="store_true", help="improve each action by planning in the run's model")
+
+    add = command("export", commands.export)
+    add("folder", type=Path, metavar="DIR")
+    add("--out", required=True, metavar="FILE.npz|minari:ID")
 
     command("diagnose", commands.diagnose)("folder", type=Path, metavar="DIR")
 

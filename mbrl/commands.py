@@ -37,7 +37,7 @@ def _print_result(run: Run) -> None:
     )
 
 
-def evaluate(folder: Path, episodes: int | None, video: Path | None) -> None:
+def evaluate(folder: Path, episodes: int | None, video: Path | None, plan: bool) -> None:
     """Evaluate a run's policy, and optionally record it."""
     run = Run(folder)
     config = run.config
@@ -45,11 +45,11 @@ def evaluate(folder: Path, episodes: int | None, video: Path | None) -> None:
         from mbrl.tools.video import prepare_rendering, record
 
         prepare_rendering(video)
-        record(run, video)
+        record(run, video, plan)
         print(f"Wrote {video}")
     from mbrl.runs import results
 
-    returns = results.evaluate(run, episodes)
+    returns = results.evaluate(run, episodes, plan=plan)
     print(
         f"{config.task.id}: return {statistics.fmean(returns):,.1f} "
         f"± {statistics.pstdev(returns):,.1f} over {len(returns)} episodes"
@@ -63,6 +63,13 @@ def diagnose(folder: Path) -> None:
     from mbrl.tools.diagnose import diagnose_run
 
     print(diagnose_run(run))
+
+
+def export(folder: Path, out: str) -> None:
+    """Write a run's real transitions as a .npz or a Minari dataset."""
+    from mbrl.tools import export as exporting
+
+    print(exporting.export(Run(folder), out))
 
 
 def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run: bool) -> int:

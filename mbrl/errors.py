@@ -1,7 +1,9 @@
 """The errors that reach a user as one message."""
 
+import importlib.util
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -33,3 +35,11 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
+
+
+def import_extra(module: str, extra: str) -> Any:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"This needs {module}, from the `{extra}` extra: pip install '.[{extra}]'."
+        )
+    return importlib.import_module(module)

@@ -1,8 +1,34 @@
 """Process-wide state that a run sets, and puts back afterwards."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def working_directory_on_path() -> Iterator[None]:
+    folder = str(Path.cwd())
+    if is_added := folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if is_added and folder in sys.path:
+            sys.path.remove(folder)
+
+
+@contextmanager
+def float32_by_default() -> Iterator[None]:
+    import torch
+
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 @contextmanager
@@ -11,22 +37,26 @@ def process_settings(threads: int | None = None) -> Iterator[None]:
     import mujoco
     import torch
 
-    before = torch.get_num_threads(), torch.get_default_dtype(), mujoco.get_mju_user_warning()
+    before = torch.get_num_threads(), mujoco.get_mju_user_warning()
     tiny = torch.tensor(1e-30, dtype=torch.float32, device="cpu")
     was_flushing = bool(tiny * 1e-10 == 0)
     torch.set_num_threads(threads or before[0])
-    torch.set_default_dtype(torch.float32)
     torch.set_flush_denormal(True)  # decayed weights turn denormal, which some CPUs take slowly
     # Without a handler, MuJoCo writes MUJOCO_LOG.TXT into the working directory.
     mujoco.set_mju_user_warning(_log_mujoco_warning)
     try:
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        with (
+            working_directory_on_path(),
+            float32_by_default(),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast("cpu", enabled=False),
+        ):
             yield
     finally:
         torch.set_num_threads(before[0])
-        torch.set_default_dtype(before[1])
         torch.set_flush_denormal(was_flushing)
-        mujoco.set_mju_user_warning(before[2])
+        mujoco.set_mju_user_warning(before[1])
 
 
 def _log_mujoco_warning(message: str) -> None:

@@ -8,7 +8,7 @@ import torch
 from mbrl.agents.distributions import CorrelatedNoise
 from mbrl.agents.numpy_actor import Act, Actor, NumpyActor, Random
 from mbrl.agents.policy import Policy
-from mbrl.tasks.spaces import Array
+from mbrl.tasks.spaces import Array, Spaces
 
 
 def make_actor(policy: Policy, random: Random | None, correlation: float = 0.0) -> Actor:
@@ -27,6 +27,21 @@ def make_actor(policy: Policy, random: Random | None, correlation: float = 0.0) 
         decision = policy.decide(torch.from_numpy(observation)[None], last, generator)
         action, task_action, log_prob, memory = (part.numpy()[0] for part in decision)
         return Act(action, task_action, float(log_prob), memory)
+
+    return act
+
+
+def blind_actor(spaces: Spaces, random: Random | None) -> Actor:
+    """For a planner without a model yet: uniformly random actions, or else the middle one."""
+    size, memory = spaces.action_size, np.empty(0, np.float32)
+
+    def act(observation: Array, _: Array | None) -> Act:
+        share = random.random(size, np.float32) if random else np.full(size, 0.5, np.float32)
+        if spaces.discrete:
+            one_hot = np.eye(size, dtype=np.float32)[share.argmax()]
+            return Act(one_hot, one_hot, 0.0, memory, on_policy=False)
+        low, high = spaces.bounds
+        return Act(2 * share - 1, low + share * (high - low), 0.0, memory, on_policy=False)
 
     return act
 

@@ -14,7 +14,7 @@ class Agent(nn.Module):
 
     def __init__(self, policy: Policy, config: Config, generator: Generator, **shape: int) -> None:
         super().__init__()
-        self.policy = policy
+        self.policy, self.target_rate = policy, config.vg.target_rate  # per value-gradient update
         self.reward_scaler = Scaler(1, config.agent.scaler_rate)
         self.critic = Critic(policy.scaler, self.reward_scaler, config, generator, **shape)
         self.to(generator.device)
@@ -58,6 +58,7 @@ class QAgent(Agent):
     def __init__(self, policy: Policy, config: Config, generator: Generator, critics: int) -> None:
         actions = policy.spaces.action_size
         super().__init__(policy, config, generator, action_size=actions, members=critics)
+        self.target_rate = config.offpolicy.target_rate  # its learner counts on a slow target
 
     def value(
         self, observation: Tensor, *, target: bool = False, dropout: Generator | None = None

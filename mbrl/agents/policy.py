@@ -77,6 +77,11 @@ class Policy(Configurable, nn.Module):
     def squash(self, action: Tensor) -> Tensor:
         return action.tanh() if self.settings.squash == "tanh" else action.clamp(-1, 1)
 
+    def unsquash(self, action: Tensor) -> Tensor:
+        """An action from −1 to 1 as it would have been sampled."""
+        is_tanh = self.settings.squash == "tanh" and not self.spaces.discrete
+        return action.clamp(-0.999999, 0.999999).atanh() if is_tanh else action
+
     def to_task(self, action: Tensor) -> Tensor:
         if self.spaces.discrete:
             return action

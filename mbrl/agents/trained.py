@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from mbrl.agents.actors import make_actor
+from mbrl.agents.actors import blind_actor, make_actor
+from mbrl.agents.agent import Agent
+from mbrl.agents.numpy_actor import Actor
 from mbrl.agents.options import ManagedPolicy, TerminatingPolicy
+from mbrl.agents.planner import Planner, repeatable
 from mbrl.agents.policy import DeterministicPolicy, Policy
 from mbrl.config import Config
-from mbrl.config.references import FROM_PYTHON, Given, import_subclass
-from mbrl.data.seeds import seeded_globals
+from mbrl.config.files import to_toml
+from mbrl.config.references import FROM_PYTHON, import_subclass
+from mbrl.data.seeds import derive_seed, seeded_globals
+from mbrl.dynamics import CyberEnv
 from mbrl.errors import InputError
 from mbrl.tasks.spaces import Array, Spaces
 
@@ -25,15 +30,14 @@ _KINDS: dict[str, type[Policy]] = {
 
 
 class TrainedPolicy:
-    """`policy(observation)` is the most likely action, in the task's own units.
+    """`policy(observation)` is the most likely or the planned action, in the task's own units.
 
-    Call `reset()` at each episode's start: options and the time feature depend on the past.
+    Call `reset()` at each episode's start: options, plans and the time feature depend on the past.
     Hold each action for `action_repeat` steps of the task.
     """
 
-    def __init__(self, policy: Policy, action_repeat: int = 1) -> None:
-        self.action_repeat = action_repeat
-        self._spaces, self._actor = policy.spaces, make_actor(policy, None)
+    def __init__(self, spaces: Spaces, actor: Actor, action_repeat: int = 1) -> None:
+        self._spaces, self._actor, self.action_repeat = spaces, actor, action_repeat
         self.reset()
 
     def check_fits(self, task: Spaces) -> None:
@@ -57,30 +61,45 @@ class TrainedPolicy:
         return spaces.for_env(act.task_action)
 
 
-def export_policy(policy: Policy, config: Config) -> dict[str, Any]:
+def greedy(policy: Policy, config: Config) -> TrainedPolicy:
+    return TrainedPolicy(policy.spaces, make_actor(policy, None), config.task.action_repeat)
+
+
+def planning(
+    env: CyberEnv, spaces: Spaces, config: Config, agent: Agent | None, precision: str
+) -> TrainedPolicy:
+    """Until the model is fitted, it is the agent's policy, or the middle action."""
+    if env.is_fitted:
+        seed = derive_seed(config.seed, "planned evaluation")
+        actor = repeatable(Planner(env, spaces, config, agent, seed, precision=precision))
+    else:
+        actor = make_actor(agent.policy, None) if agent else blind_actor(spaces, None)
+    return TrainedPolicy(spaces, actor, config.task.action_repeat)
+
+
+def export_policy(policy: Policy | None, spaces: Spaces, config: Config) -> dict[str, Any]:
     """Plain data and tensors. Only a policy class of the user's is not in them."""
+    described = {"spaces": dataclasses.asdict(spaces), "config": to_toml(config)}
+    if policy is None:
+        return described | {"kind": "none", "weights": {}}
     kinds = {policy_class: kind for kind, policy_class in _KINDS.items()}
     if type(policy) not in kinds and not config.agent.policy:
         raise InputError(
             f"The learner built a {type(policy).__name__}, which could not be loaded again. "
             "Name that class in agent.policy, and build it with the learner's make_policy."
         )
-    return {
+    return described | {
         "kind": kinds.get(type(policy), "own"),
-        "spaces": dataclasses.asdict(policy.spaces),
-        "settings": config.model_dump(mode="json"),
         "weights": {name: weight.cpu() for name, weight in policy.state_dict().items()},
     }
 
 
-def import_policy(saved: Mapping[str, Any], own: type | str | None = None) -> Policy:
-    """`own` is the class of a user's policy, or a reference to it."""
-    config = Config.model_validate(saved["settings"])
+def import_policy(saved: Mapping[str, Any], config: Config, own: str | None = None) -> Policy:
+    """`own` is a reference to the class of a user's policy."""
     name = config.agent.policy.removeprefix(FROM_PYTHON)
     if saved["kind"] == "own" and not own:
         raise InputError(f"This policy is a {name}: pass that class as policy=.")
-    reference = Given(own) if isinstance(own, type) else own
-    kind = import_subclass(reference, Policy) if reference else _KINDS[saved["kind"]]
+    kind = import_subclass(own, Policy) if own else _KINDS[saved["kind"]]
     with seeded_globals(config.seed, "building"):
         policy: Policy = kind(Spaces(**saved["spaces"]), config, torch.Generator())
     try:

@@ -69,7 +69,14 @@ def _gather(sources: Iterable[Source | Iterable[Source]]) -> tuple[list[Record],
     for run in runs.values():
         info = run.info
         records.append(
-            Record(run.settings, info["overrides"], info["status"], run.metrics, str(run.path))
+            Record(
+                run.settings,
+                info["overrides"],
+                info["status"],
+                run.metrics,
+                str(run.path),
+                info.get("made"),
+            )
         )
     if not records and not files:
         raise InputError("There is nothing to load: name a folder of runs, or a CSV file.")

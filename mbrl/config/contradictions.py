@@ -33,9 +33,20 @@ def contradictions(config: Config) -> Iterator[str]:
         needs_model = {
             "vg.updates": config.vg.updates > 0,
             "real.explore": config.real.explore > 0,
+            "plan.enabled": config.plan.enabled,
+            "offline.rounds": config.offline.rounds > 0,
             "model.kind": model.kind != "ensemble",
         }
         for name in (name for name, used in needs_model.items() if used):
             yield f"{name} needs a model, and {config.method} has none: use a dyna method."
-    if not (config.real.learn or (model.enabled and (config.cyber.learn or config.vg.updates))):
+    if config.plan.elites >= config.plan.candidates:
+        yield "plan.elites must be fewer than plan.candidates."
+    if config.offline.rounds and not config.data:
+        yield "offline.rounds needs --data to learn from."
+    if not config.clock_steps:
+        yield "Bad value 0 for steps: it needs --data and --offline.rounds, to learn offline."
+    if not config.has_agent:
+        if config.vg.updates or config.real.explore or schedule.kind not in ("fixed", "no-cyber"):
+            yield f"{config.method} has no agent for vg.updates, real.explore or a schedule."
+    elif not (config.real.learn or (model.enabled and (config.cyber.learn or config.vg.updates))):
         yield "Nothing would learn: turn on real.learn, cyber.learn or vg.updates."

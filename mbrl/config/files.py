@@ -38,9 +38,13 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over 1 MB, the limit for a settings file.")
     try:
-        return dict(_restored(tomllib.loads(decode_text(data).rstrip("\n") + "\n")))
+        return from_toml(decode_text(data).rstrip("\n") + "\n")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def from_toml(text: str) -> dict[str, Any]:
+    return dict(_restored(tomllib.loads(text)))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:

@@ -31,6 +31,11 @@ METHODS: dict[str, Method] = {
         | {"real.learn": False, "cyber.learn": False}
         | {"schedule.real_share": 0.0124, "vg.updates": 8},
     ),
+    "dyna-mpc": Method(
+        "dyna whose real actions come from a short plan around the policy",
+        _DYNA | {"plan.enabled": True, "real.learn": False, "eval.episodes": 3},
+    ),
+    "pets": Method("planning in the model, with no policy or critic", presets.PETS),
 }
 for _kind, _part in LEARNERS.items():
     METHODS[_kind] = Method(_part.summary, _of_learner(_kind, False))

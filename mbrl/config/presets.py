@@ -82,6 +82,25 @@ PPO_KL: Settings = {
     "learner.minibatch": 256,
     "learner.critic_learning_rate": 1e-3,
 }
+PETS: Settings = {
+    "model.enabled": True,
+    "model.updates": 50,
+    "model.batch": 256,
+    "real.steps": 100,
+    "real.warmup": 200,
+    "real.random_warmup": True,
+    "schedule.kind": "no-cyber",
+    "eval.episodes": 3,  # each step of one is a whole search
+    "plan.enabled": True,
+    "plan.guided": False,
+    "plan.horizon": 15,
+    "plan.candidates": 100,
+    "plan.elites": 10,
+    "plan.iterations": 3,
+    "plan.particles": 1,
+    "plan.initial_std": 0.5,
+    "plan.noise_exponent": 1,
+}
 MBPO: Settings = {
     "real.steps": 250,
     "real.warmup": 5000,

@@ -2,13 +2,12 @@
 
 import importlib
 import inspect
-import sys
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import WrapValidator
 
 from mbrl.errors import InputError, describe
+from mbrl.process_state import working_directory_on_path
 
 FROM_PYTHON = "python:"  # marks a setting whose value was an object, and so cannot be imported
 
@@ -44,10 +43,9 @@ def is_object(reference: str) -> bool:
 
 def import_module(name: str) -> Any:
     """Imports a user's module, looking in the working directory too."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
     try:
-        return importlib.import_module(name)
+        with working_directory_on_path():
+            return importlib.import_module(name)
     except Exception as error:
         raise InputError(f"Could not import {name!r}: {describe(error)}") from error
 

@@ -11,11 +11,13 @@ from mbrl.config.values import (
     Layers,
     Levels,
     Names,
+    PathText,
     Positive,
     Ramp,
     SignedRamp,
     Size,
     Weight,
+    annealed,
 )
 
 
@@ -281,6 +283,36 @@ class ScheduleSettings(Section):
     """likewise for a2"""
 
 
+class PlanSettings(Section):
+    enabled: bool = False
+    """choose the real actions, also in evaluations, by planning in the model"""
+    guided: bool = True
+    """plan around a policy, and end on its critic; otherwise there is no agent at all"""
+    horizon: Annotated[Size, Field(le=10_000)] = 3
+    """steps per plan"""
+    candidates: Size = 128
+    """plans tried in each iteration"""
+    elites: Size = 16
+    """the best of them, from which the next are drawn"""
+    iterations: Size = 2
+    """of that search, for each action"""
+    particles: Size = 1
+    """sampled rollouts of each candidate"""
+    initial_std: Positive = 1.0
+    """of the search: in the policy's deviations, or else in half the actions' range"""
+    noise_exponent: Annotated[Weight, Field(le=10)] = 2.0
+    """0 for white noise along a plan; more gives smoother plans"""
+    kept_share: Fraction = 0.3
+    """share of the elites that is tried again, also a step later"""
+
+
+class OfflineSettings(Section):
+    rounds: Count = 0
+    """rounds that learn from --data alone, before any real step"""
+    penalty: Weight = 1.0
+    """reward taken off, relative to its size, per unit of the members' disagreement"""
+
+
 class EvalSettings(Section):
     every: Size = 5000
     """real steps between evaluations, which wait for the round to end"""
@@ -309,8 +341,12 @@ class Config(Section):
     """a preset of all settings; `mbrl methods` lists them"""
     label: str = ""
     """a name for this variant in folders, reports and W&B, in place of the method's"""
-    steps: Size = 50_000
+    steps: Count = 50_000
     """the exact number of real training steps"""
+    data: PathText = ""
+    """transitions to start with: a run folder, a .npz, or minari:DATASET_ID"""
+    init_from: PathText = ""
+    """a run whose model and agent to start from"""
     seed: Count = 0
     """every random generator derives from it"""
     device: Literal["cpu", "cuda", "auto"] = "cpu"
@@ -337,6 +373,8 @@ class Config(Section):
     qprop: QPropSettings = QPropSettings()
     offpolicy: OffPolicySettings = OffPolicySettings()
     options: OptionSettings = OptionSettings()
+    plan: PlanSettings = PlanSettings()
+    offline: OfflineSettings = OfflineSettings()
     eval: EvalSettings = EvalSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     wandb: WandbSettings = WandbSettings()
@@ -344,3 +382,20 @@ class Config(Section):
     @property
     def name(self) -> str:
         return self.label or self.method
+
+    @property
+    def has_agent(self) -> bool:
+        return self.plan.guided or not self.plan.enabled
+
+    @property
+    def round_steps(self) -> int:
+        """The task's own steps in an ordinary round. On the clock, an offline one counts alike."""
+        return self.real.steps * self.task.action_repeat
+
+    @property
+    def clock_steps(self) -> int:
+        """The whole run's length, for ramps."""
+        return self.steps + self.offline.rounds * self.round_steps
+
+    def discount_at(self, progress: float) -> float:
+        return max(0.0, 1 - (1 - self.discount) / annealed(self.foresight, progress))

@@ -52,7 +52,9 @@ def task_settings(task: str, method: str, with_model: bool) -> Settings:
     sizes = _WITH_MODEL.get(task, {}) if with_model else {}
     if method == "mbpo":  # a baseline keeps its published model
         sizes = {key: value for key, value in sizes.items() if not key.startswith("model.")}
-    if method == "dyna":
+    if method == "pets":  # it has one setting for all tasks
+        sizes = {key: value for key, value in sizes.items() if key in ("steps", "eval.every")}
+    if method in ("dyna", "dyna-mpc"):
         sizes = sizes | _FOR_DYNA.get(task, {})
     namespace = task.rpartition(":")[2].rpartition("/")[0]
     return _NAMESPACES.get(namespace, {}) | _ALWAYS.get(task, {}) | sizes

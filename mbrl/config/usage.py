@@ -21,6 +21,22 @@ def unused(keys: list[str], config: Config) -> list[str]:
     idle: tuple[str, ...] = ()
     if not with_model:
         idle += ("model.", *_OF_ROLLOUTS)
+    if not config.plan.enabled:
+        idle += ("plan.",)
+    if not config.offline.rounds:
+        idle += ("offline.penalty",)
+    if not config.has_agent:
+        idle += (
+            "agent.",
+            "learner.",
+            "ppo.",
+            "foresight",
+            "real.learn",
+            "real.noise",
+            *_OF_ROLLOUTS,
+        )
+    if not with_model and "offpolicy.minibatch" not in read:
+        idle += ("data",)  # only a model or a replay buffer learns from another policy's rows
     if not config.vg.updates:
         idle += _OF_APPLIED_GRADIENTS
     if not (config.real.learn or (with_model and config.cyber.learn)):
@@ -31,7 +47,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
             idle += (f"{chooser.partition('.')[0]}.args",)
 
     def is_unused(key: str) -> bool:
-        if key in ("model.enabled", "learner.kind") or key.startswith(tuple(own)):
+        if key in ("model.enabled", "learner.kind", "plan.enabled") or key.startswith(tuple(own)):
             return False
         is_optional = _matches(key, _LEARNERS_OWN + _SCHEDULES_OWN)
         return key.startswith(idle) or (is_optional and not _matches(key, read))

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import os
 import re
 import tomllib
 from contextlib import suppress
@@ -57,6 +58,10 @@ def _parse_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _check_ramp(ramp: tuple[float, ...]) -> tuple[float, ...]:
     if len(ramp) == 3 and not 0 < ramp[2] <= 1:
         raise ValueError("a ramp's third value is the share of the run that it takes, in (0, 1]")
@@ -78,6 +83,7 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _number]
 Fraction = Annotated[float, Field(ge=0, le=1), _number]
 Layers = Annotated[tuple[Size, ...], Field(min_length=1, max_length=32), _list]
+PathText = Annotated[str, BeforeValidator(_path_as_text)]
 Names = Annotated[tuple[Reference, ...], _list]
 Levels = Annotated[tuple[Fraction, Fraction], _list]
 SignedRamp = Annotated[

@@ -8,12 +8,14 @@ from typing import NamedTuple
 import torch
 
 from mbrl.agents import Agent
-from mbrl.agents.actors import make_actor, uniform_actor
+from mbrl.agents.actors import blind_actor, make_actor, uniform_actor
 from mbrl.agents.exploration import exploring_actor
 from mbrl.agents.numpy_actor import Actor, Random
+from mbrl.agents.planner import Planner
 from mbrl.config import Config, annealed
 from mbrl.config.parts import find_class
 from mbrl.config.references import import_object
+from mbrl.control.collector import Collector
 from mbrl.control.population import Population
 from mbrl.control.real import RealSource
 from mbrl.control.trainer import Trainer
@@ -23,6 +25,7 @@ from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.trial import is_differentiable
 from mbrl.errors import InputError
 from mbrl.learners import Learner, ValueGradient, find_learner
+from mbrl.nets.precision import current_precision
 from mbrl.tasks import Spaces
 from mbrl.tasks.source import TaskSource
 
@@ -33,7 +36,7 @@ class Parts(NamedTuple):
     device: torch.device
     spaces: Spaces
     env: CyberEnv | None
-    trainer: Trainer | Population
+    trainer: Collector | Population
     before_training: list[Watcher]
     after_training: list[Watcher]
 
@@ -53,15 +56,20 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
             env = CyberEnv(build(), reward, termination, spaces.timed, limit)
         _check_needs(config, spaces, env, has_gradient)
 
+        if not config.has_agent:
+            real = RealSource(tasks[0], derive_seed(seeds[0], "actions"))
+            collector = Collector(config, real, partial(_real_actor, config, spaces, None, env))
+            return Parts(device, spaces, env, collector, [check_fresh_rows], [])
+
         trainers = []
         for seed, task in zip(seeds, tasks, strict=True):
-            learner = _make_learner(spaces, config, make_generator(seed, "learner", device))
+            learner = make_learner(spaces, config, make_generator(seed, "learner", device))
             value_gradient = None
             if env is not None and has_gradient:
                 generator = make_generator(seed, "value gradient", device)
                 value_gradient = ValueGradient(learner.agent, env, config, generator)
             real = RealSource(task, derive_seed(seed, "actions"))
-            actor = partial(_real_actor, config, learner.agent, env)
+            actor = partial(_real_actor, config, spaces, learner.agent, env)
             trainers.append(Trainer(config, seed, real, actor, learner, env, value_gradient))
     trainer = trainers[0] if heads == 1 else Population(trainers)
     trackers: list[Watcher] = [track_value_gradient] if has_gradient else []
@@ -83,7 +91,7 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def _make_learner(spaces: Spaces, config: Config, generator: torch.Generator) -> Learner:
+def make_learner(spaces: Spaces, config: Config, generator: torch.Generator) -> Learner:
     learner = find_learner(config.learner.kind)(spaces, config, generator)
     wanted = config.agent.policy
     if wanted and not isinstance(learner.agent.policy, import_object(wanted)):
@@ -95,15 +103,27 @@ def _make_learner(spaces: Spaces, config: Config, generator: torch.Generator) ->
 
 
 def _real_actor(
-    config: Config, agent: Agent, env: CyberEnv | None, random: Random, progress: float
+    config: Config,
+    spaces: Spaces,
+    agent: Agent | None,
+    env: CyberEnv | None,
+    random: Random,
+    progress: float,
 ) -> Actor:
-    is_warmup = bool(agent.reward_scaler.count == 0)  # it has yet to see a row
-    if is_warmup and config.real.random_warmup:
+    if agent is None:
+        actor = blind_actor(spaces, random)
+    elif config.real.random_warmup and agent.reward_scaler.count == 0:  # it has seen no row yet
         return uniform_actor(agent.policy, random)
-    actor = make_actor(agent.policy, random, annealed(config.real.noise_correlation, progress))
-    if env is None or is_warmup or not config.real.explore:
+    else:
+        actor = make_actor(agent.policy, random, annealed(config.real.noise_correlation, progress))
+    if env is None or not env.is_fitted:
         return actor
-    return exploring_actor(actor, agent, env, config.real.explore, random)
+    if agent and config.real.explore:
+        actor = exploring_actor(actor, agent, env, config.real.explore, random)
+    if config.plan.enabled:
+        seed, noisy = int(random.integers(2**63)), actor if agent else None
+        actor = Planner(env, spaces, config, agent, seed, noisy, current_precision())
+    return actor
 
 
 def _check_needs(config: Config, spaces: Spaces, env: CyberEnv | None, has_gradient: bool) -> None:
@@ -129,8 +149,11 @@ def _check_needs(config: Config, spaces: Spaces, env: CyberEnv | None, has_gradi
                 f"{user} needs a gradient, and {name}.step is not differentiable in the action. "
                 "Write it in torch, or use dyna-ppo."
             )
-        log.warning("%s.step is not differentiable, so value gradients are not tracked.", name)
+        if config.has_agent:
+            log.warning("%s.step is not differentiable, so value gradients are not tracked.", name)
     if not env.model.has_members:
         if config.cyber.max_disagreement:
             raise InputError(f"cyber.max_disagreement needs members, and {name} has none.")
+        if config.offline.rounds and config.offline.penalty:
+            raise InputError(f"offline.penalty needs members, and {name} has none: set it to 0.")
         log.warning("%s has no members, so their disagreement is not measured.", name)

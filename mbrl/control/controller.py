@@ -1,7 +1,8 @@
 """One round of Dyna."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,20 +10,24 @@ import torch
 from mbrl.agents import Agent
 from mbrl.config import Config
 from mbrl.control.assembly import Parts, assemble
+from mbrl.control.collector import Round
 from mbrl.control.phases import require_finite
 from mbrl.control.plan import Outcome, Plan
-from mbrl.control.real import RealSource
+from mbrl.control.real import Collected, RealSource
 from mbrl.control.stopwatch import Stopwatch
-from mbrl.control.trainer import Round, Trainer
+from mbrl.control.trainer import Trainer
 from mbrl.control.watchers import Watcher
 from mbrl.data import Batch, Metrics, Stateful
 from mbrl.data.batch import prefixed
 from mbrl.data.episodes import RealBuffer
+from mbrl.data.returns import promised_return
 from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.data.state import NotBuilt
 from mbrl.dynamics import Dynamics
 from mbrl.nets.precision import choose_precision, precision
 from mbrl.tasks.source import TaskSource
+
+Replan = Callable[[Outcome], tuple[Sequence[Plan], int]]  # the plans, and the leading head
 
 
 class Controller(Stateful):
@@ -54,26 +59,82 @@ class Controller(Stateful):
         self.real_buffer = RealBuffer(config.real.capacity, self.device)
         self.generator = make_generator(config.seed, "checks", self.device)
         self.stopwatch = Stopwatch()
-        self.real_steps = self.rounds = 0
-        self.mean_reward: float | None = None
+        self.real_steps = self.rounds = self.given_rows = 0
+        self.score: float | None = None
+        self.learned: dict[str, float] = {}  # the metrics of the latest training
 
-    def round(self, plans: Sequence[Plan], leader: int = 0) -> Outcome:
-        """Takes one plan for each head: one in all, except under the multi-head schedule."""
-        self.round_progress = progress = self.progress
-        with precision(self.precision), seeded_globals(self.config.seed, f"round {self.rounds}"):
-            self.trainer.begin(plans, leader, progress)
+    def round(
+        self, plans: Sequence[Plan], leader: int = 0, replan: Replan | None = None
+    ) -> Outcome:
+        """Takes one plan for each head: one in all, except under the multi-head schedule.
+
+        The real steps come first, so they show what the last round's training did. `replan` is
+        told that, and chooses the plans for this round's training.
+        """
+        earlier = self.learned
+        outcome = self.act(plans, leader)
+        if replan is not None:
+            plans, leader = replan(outcome._replace(metrics=earlier | outcome.metrics))
+        return outcome._replace(metrics=outcome.metrics | self.learn(plans, leader))
+
+    def act(self, plans: Sequence[Plan], leader: int = 0) -> Outcome:
+        """Takes the round's real steps, and tests the model on them."""
+        self.round_progress = self.progress
+        with self._settled("act"):
+            self.trainer.begin(plans, leader, self.progress)
+            if self.rounds == 0 and self.given_rows:
+                self._learn_scales_and_model(self.real_buffer.data)
+            if self.is_offline:
+                return self._replay()
             with self.stopwatch.phase("collect"):
-                mean_rewards, metrics = self._collect(leader)
+                pieces, metrics = self._collect(leader)
             self._watch(self.before_training, metrics)
-            metrics |= self._fit_model(self.fresh)
-            metrics |= self._train(self.fresh, progress)
-            self._watch(self.after_training, metrics)
-        self.rounds += 1
-        return self._outcome(mean_rewards, {name: float(value) for name, value in metrics.items()})
+        return self._outcome(pieces, metrics)
 
-    def _collect(self, leader: int) -> tuple[list[float], Metrics]:
+    def learn(self, plans: Sequence[Plan], leader: int = 0) -> dict[str, float]:
+        """Fits the model, and then trains the agent on real and cyber data."""
+        with self._settled("learn"):
+            self.trainer.begin(plans, leader, self.round_progress)
+            metrics = self._fit_model(self.fresh) | self._train(self.fresh, self.round_progress)
+            self._watch(self.after_training, metrics)
+        self.rounds, self.learned = self.rounds + 1, _numbers(metrics)
+        return self.learned
+
+    @contextmanager
+    def _settled(self, name: str) -> Iterator[None]:
+        with precision(self.precision), seeded_globals(self.config.seed, f"{name} {self.rounds}"):
+            yield
+
+    def take_in(self, given: Batch) -> None:
+        """Rows that were not this run's steps, with actions from −1 to 1."""
+        given = given.to(self.device)
+        if self.agent is not None:
+            with torch.no_grad():
+                memory = self.agent.policy.remember(given.observation, None, None)
+            given = given._replace(action=self.agent.policy.unsquash(given.action), memory=memory)
+        self.real_buffer.add(given)
+        self.given_rows = given.rows
+        self.sources[0].keep_initial_states(given.observation[given.ended.roll(1)].cpu())
+
+    def _learn_scales_and_model(self, given: Batch) -> None:
+        for agent in filter(None, (head.agent for head in self.heads)):
+            agent.observe(given)
+        self._fit_model(given)
+
+    def _replay(self) -> Outcome:
+        """An offline round takes a random stretch of the given rows for its real batch."""
+        rows = min(self.config.real.steps, self.given_rows)
+        places = self.given_rows - rows + 1
+        first = int(torch.randint(places, (), generator=self.generator, device=self.device))
+        stretch = self.real_buffer.data.select(slice(first, first + rows))
+        is_last = torch.arange(rows, device=self.device) == rows - 1
+        self.fresh = stretch._replace(truncated=(stretch.truncated | is_last) & ~stretch.terminated)
+        return Outcome(self.progress, 0.0, [math.nan] * len(self.heads), {})
+
+    def _collect(self, leader: int) -> tuple[list[Collected | None], Metrics]:
         settings, left = self.config.real, self.config.steps - self.real_steps
-        decisions = settings.steps if self.rounds else max(settings.steps, settings.warmup)
+        is_warm = self.rounds or self.given_rows or self.config.init_from
+        decisions = settings.steps if is_warm else max(settings.steps, settings.warmup)
         pieces = self.trainer.collect(min(decisions, left), left, self.progress)
         for stream, piece in enumerate(pieces):
             if piece:
@@ -83,8 +144,7 @@ class Controller(Stateful):
         metrics = dict(led.metrics) if (led := pieces[leader]) else {}
         metrics["mean_reward"] = self.fresh.reward.mean()
         metrics["resets"] = sum(source.task.resets for source in self.sources)
-        mean_rewards = [float(each.batch.reward.mean()) if each else math.nan for each in pieces]
-        return mean_rewards, prefixed("real", metrics)
+        return pieces, prefixed("real", metrics)
 
     def _fit_model(self, fresh: Batch) -> Metrics:
         if self.env is None:
@@ -97,18 +157,25 @@ class Controller(Stateful):
 
     def _train(self, real: Batch, progress: float) -> Metrics:
         now = Round(real, self.real_buffer, self.initial_states, progress, self.stopwatch)
-        return self.trainer.train(now)
+        if self.env is None or not self.is_offline:
+            return self.trainer.train(now)
+        self.env.penalty = self.config.offline.penalty
+        metrics = self.trainer.train(now)
+        self.env.penalty = 0.0
+        return metrics
 
     def _watch(self, watchers: list[Watcher], metrics: Metrics) -> None:
         with self.stopwatch.phase("tracking"):
             for watcher in watchers:
                 watcher(self, metrics)
 
-    def _outcome(self, mean_rewards: list[float], metrics: dict[str, float]) -> Outcome:
-        last, now = self.mean_reward, metrics["real/mean_reward"]
-        reward = 0.0 if last is None else float((now > last) - (now < last))
-        self.mean_reward = now
-        return Outcome(self.progress, reward, mean_rewards, metrics)
+    def _outcome(self, pieces: list[Collected | None], metrics: Metrics) -> Outcome:
+        discount = self.config.discount
+        last, now = self.score, promised_return(self.fresh, discount)
+        self.score, reward = now, 0.0 if last is None else float((now > last) - (now < last))
+        means = [float(each.batch.reward.mean()) if each else math.nan for each in pieces]
+        scores = [promised_return(each.batch, discount) if each else math.nan for each in pieces]
+        return Outcome(self.progress, reward, means, _numbers(metrics), scores)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         try:
@@ -117,7 +184,7 @@ class Controller(Stateful):
             super().load_state_dict({"real_buffer": state["real_buffer"]})
             rows = self.real_buffer.newest(self.config.real.steps)
             self._fit_model(rows)
-            for head in self.heads:
+            for head in (head for head in self.heads if isinstance(head, Trainer)):
                 head.learner.update(rows, self.real_buffer, 0.0)
             super().load_state_dict(state)
 
@@ -127,7 +194,20 @@ class Controller(Stateful):
 
     @property
     def progress(self) -> float:
-        return self.real_steps / self.config.steps
+        return self.clock / self.config.clock_steps
+
+    @property
+    def clock(self) -> int:
+        """The real steps, with each offline round counted as an ordinary round's."""
+        return self.real_steps + self.offline_rounds * self.config.round_steps
+
+    @property
+    def offline_rounds(self) -> int:
+        return min(self.rounds, self.config.offline.rounds)
+
+    @property
+    def is_offline(self) -> bool:
+        return self.rounds < self.config.offline.rounds
 
     @property
     def cyber_steps(self) -> int:
@@ -138,7 +218,7 @@ class Controller(Stateful):
         return torch.cat([source.initial_states for source in self.sources]).to(self.device)
 
     @property
-    def agent(self) -> Agent:
+    def agent(self) -> Agent | None:
         return self.trainer.leader.agent
 
     @property
@@ -146,7 +226,7 @@ class Controller(Stateful):
         return self.env.model if self.env else None
 
     @property
-    def heads(self) -> list[Trainer]:
+    def heads(self) -> list[Any]:
         return self.trainer.heads
 
     @property
@@ -157,3 +237,9 @@ class Controller(Stateful):
     def fitter(self) -> Any:
         """The built-in model's."""
         return getattr(self.model, "fitter", None)
+
+
+def _numbers(metrics: Metrics) -> dict[str, float]:
+    return {
+        name: torch.as_tensor(value, dtype=torch.float64).item() for name, value in metrics.items()
+    }

@@ -26,7 +26,10 @@ class Plan:
 
 
 class Outcome(NamedTuple):
+    """What came of a plan, as the real steps taken after its training show."""
+
     progress: float  # the share of the real budget that is now spent
-    reward: float  # the sign of the change in the mean real reward; 0 in the first round
+    reward: float  # the sign of the change in the score of the real steps; 0 without earlier ones
     mean_rewards: list[float]  # per real step, for each head; NaN for one that took no step
-    metrics: dict[str, float]  # the round's, as logged
+    metrics: dict[str, float]  # of the plan's training and of those steps, as logged
+    scores: list[float] | None = None  # for each head: the return that its steps promise

@@ -6,10 +6,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from mbrl.agents.trained import TrainedPolicy
+from mbrl.agents.trained import TrainedPolicy, greedy
 from mbrl.config import resolve
 from mbrl.control.controller import Controller
-from mbrl.control.plan import Plan
+from mbrl.control.plan import Outcome, Plan
 from mbrl.control.schedules.base import corners
 from mbrl.errors import InputError
 from mbrl.process_state import process_settings
@@ -22,7 +22,8 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
 
     The action is one of the eight corners or, with `continuous`, (a0, a1, a2) itself. The
     observation is the share of the budget used and, with `observe_more`, the model's error and
-    the last reward. The reward is the sign of the change in the round's mean real reward.
+    the last reward. A step trains by the action and then takes the next real steps. Its reward is
+    the sign of the change in their score, and 0 at the end, where no real steps follow.
     """
 
     def __init__(
@@ -35,8 +36,10 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         observe_more: bool = False,
     ) -> None:
         self.config = resolve({**(settings or {}), "task.id": proper_id(task), "method": method})
-        if not self.config.model.enabled:
-            raise InputError(f"{method} has no model to plan for: use a dyna method.")
+        if not (self.config.model.enabled and self.config.has_agent):
+            raise InputError(f"{method} has no model to plan for, or no agent: use a dyna method.")
+        if self.config.data or self.config.init_from:
+            raise InputError("An episode is a run from scratch, without data or init_from.")
         self.observe_more = observe_more
         low = np.array([0, 0, -1] if observe_more else [0], np.float32)
         self.observation_space = gym.spaces.Box(low, np.ones_like(low))
@@ -44,6 +47,7 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         box = gym.spaces.Box(least, np.ones_like(least))
         self.action_space = box if continuous else gym.spaces.Discrete(8)
         self.controller: Controller | None = None
+        self.outcome: Outcome | None = None  # of the real steps that await their training
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -53,28 +57,38 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         run_seed = int(self.np_random.integers(2**31)) if seed is None else seed
         with process_settings():
             self.controller = Controller(self.config.model_copy(update={"seed": run_seed}))
+            self.outcome = self.controller.act([Plan()])
         return self._observation(0, 1, 0), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        if self.controller is None or self.controller.progress >= 1:
+        if self.controller is None or self.outcome is None:
             raise gym.error.ResetNeeded("Call reset first: no run is in progress.")
         if isinstance(self.action_space, gym.spaces.Box):
             plan = Plan(*np.clip(action, self.action_space.low, self.action_space.high).tolist())
         else:
             plan = corners(self.config)[int(action)]
+        controller, seen = self.controller, self.outcome
         with process_settings():
-            outcome = self.controller.round([plan])
-        error = min(1, outcome.metrics.get("model/fresh_error", 1))
-        info = {name: value for name, value in outcome.metrics.items() if np.isfinite(value)}
-        info["real_steps"] = self.controller.real_steps
-        observation = self._observation(outcome.progress, error, outcome.reward)
-        return observation, outcome.reward, outcome.progress >= 1, False, info
+            metrics = seen.metrics | controller.learn([plan])
+            self.outcome = controller.act([plan]) if seen.progress < 1 else None
+        reward = self.outcome.reward if self.outcome else 0.0
+        metrics |= self.outcome.metrics if self.outcome else {}
+        info = {name: value for name, value in metrics.items() if np.isfinite(value)}
+        info["real_steps"] = controller.real_steps
+        error = min(1, info.get("model/fresh_error", 1))
+        return (
+            self._observation(seen.progress, error, reward),
+            reward,
+            not self.outcome,
+            False,
+            info,
+        )
 
     def policy(self) -> TrainedPolicy:
         """The policy that the present run has learned so far."""
         if self.controller is None:
             raise gym.error.ResetNeeded("Call reset first: no run is in progress.")
-        return TrainedPolicy(self.controller.agent.policy, self.config.task.action_repeat)
+        return greedy(self.controller.heads[0].agent.policy, self.config)
 
     def close(self) -> None:
         if self.controller is not None:

@@ -68,7 +68,7 @@ class RealSource(Stateful):
                 (observation, action, task_action, log_prob, *outcome, on_policy, self.memory)
             )
             self.episode_return += reward
-            if terminated or truncated:
+            if terminated or truncated or is_cut:
                 returns.append(self.episode_return)
                 lengths.append(task.episode_steps)
 
@@ -79,13 +79,15 @@ class RealSource(Stateful):
             metrics = {"return": float(np.mean(returns)), "episode_length": float(np.mean(lengths))}
         return Collected(batch, metrics, steps, continues, task.observation is not None)
 
+    def keep_initial_states(self, states: Tensor) -> None:
+        self.initial_states = torch.cat([self.initial_states, states])[-KEPT_INITIAL_STATES:]
+
     def _start_episode(self, agent: Agent | None, guidance: float) -> Array:
         observation = (
             self._guided_reset(agent, guidance) if agent and guidance else self.task.reset()
         )
         self.memory, self.episode_return = None, 0.0
-        states = torch.cat([self.initial_states, torch.from_numpy(observation)[None]])
-        self.initial_states = states[-KEPT_INITIAL_STATES:]
+        self.keep_initial_states(torch.from_numpy(observation)[None])
         return observation
 
     @torch.no_grad()

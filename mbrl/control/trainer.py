@@ -1,42 +1,30 @@
-"""One agent's part of a round: acting in the task, and learning."""
+"""One agent's part of a round."""
 
+import copy
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from mbrl.agents import Agent
-from mbrl.agents.numpy_actor import Actor, Random
 from mbrl.config import Config, annealed
+from mbrl.control.collector import Collector, MakeActor, Round
 from mbrl.control.phases import Phases
 from mbrl.control.plan import Plan
-from mbrl.control.real import Collected, RealSource
-from mbrl.control.stopwatch import Stopwatch
-from mbrl.data import Batch, Buffer, Metrics, Stateful
+from mbrl.control.real import RealSource
+from mbrl.data import Batch, Buffer, Metrics
 from mbrl.data.seeds import make_generator
 from mbrl.dynamics import CyberEnv
 from mbrl.learners import Learner, ValueGradient
 
 MIN_SURVIVAL = 0.2  # bounds the extra rollouts that make up for early ends
-MakeActor = Callable[[Random, float], Actor]  # for a round, given the budget's spent share
 
 
-class Round(NamedTuple):
-    """What all of a round's updates share."""
+class Trainer(Collector):
+    """Acts, and learns with the parts that it is given."""
 
-    real: Batch
-    real_buffer: Buffer
-    initial_states: Tensor
-    progress: float
-    stopwatch: Stopwatch
-
-
-class Trainer(Stateful):
-    """Is given its parts. `Population` stands in its place where there are several agents."""
-
-    unsaved = ("env", "make_actor", "plan")
+    unsaved = ("env",)
 
     def __init__(
         self,
@@ -48,39 +36,20 @@ class Trainer(Stateful):
         env: CyberEnv | None,
         value_gradient: ValueGradient | None,
     ) -> None:
-        self.config, self.source, self.make_actor = config, source, make_actor
+        super().__init__(config, source, make_actor)
         self.learner, self.env, self.value_gradient = learner, env, value_gradient
         self.simulation_buffer = Buffer(config.cyber.capacity, learner.device)
         self.generator = make_generator(seed, "cyber", learner.device)
         self.tracking_generator = make_generator(seed, "tracking", learner.device)
-        self.plan, self.cyber_steps = Plan(), 0
         self.survival = 1.0  # the share of its horizon that a rollout has lately lasted
 
     @property
     def agent(self) -> Agent:
         return self.learner.agent
 
-    @property
-    def heads(self) -> list["Trainer"]:
-        return [self]
-
-    @property
-    def leader(self) -> "Trainer":
-        return self
-
     def begin(self, plans: Sequence[Plan], leader: int, progress: float) -> None:
-        [self.plan] = plans
-        foresight = annealed(self.config.foresight, progress)
-        self.agent.discount = max(0.0, 1 - (1 - self.config.discount) / foresight)
-
-    def collect(
-        self, decisions: int, most_steps: int, progress: float, acting: "Trainer | None" = None
-    ) -> list[Collected | None]:
-        """One entry per head. `acting` lends its policy."""
-        acting, longest = acting or self, annealed(self.config.real.episode_steps, progress)
-        actor = acting.make_actor(self.source.random, progress)
-        guidance = self.plan.guided_resets
-        return [self.source.collect(actor, decisions, acting.agent, guidance, longest, most_steps)]
+        super().begin(plans, leader, progress)
+        self.agent.discount = self.config.discount_at(progress)
 
     def train(self, now: Round) -> Metrics:
         """The learner on real data; then, in turns, on cyber data and by value gradients."""
@@ -88,12 +57,13 @@ class Trainer(Stateful):
         self.agent.observe(now.real)
         probe = now.real.spread() if self.env else None
         phases = Phases(self.agent, probe, annealed(config.agent.min_std, progress), now.stopwatch)
+        # A warm-up earns no more cyber training than an ordinary round.
+        wanted = self.plan.cyber_steps(min(now.real.rows, config.real.steps)) if self.env else 0
+        self.learner.has_only_small_batches = bool(self.env) and not (wanted or self.cyber_steps)
         if config.real.learn:
             with phases.run("real") as log:
                 log.append(self.learner.update(now.real, now.real_buffer, progress))
 
-        # A warm-up earns no more cyber training than an ordinary round.
-        wanted = self.plan.cyber_steps(min(now.real.rows, config.real.steps)) if self.env else 0
         turns = math.ceil(wanted / config.cyber.batch)
         for _ in range(turns):
             with phases.run("cyber") as log:
@@ -109,6 +79,14 @@ class Trainer(Stateful):
                 for _ in range(math.ceil(config.vg.updates * wanted / turns / config.cyber.batch)):
                     log.append(self._apply_value_gradient(progress))
         return phases.metrics()
+
+    def take_over(self, other: "Trainer") -> None:
+        """Becomes a copy of the other's agent, with its optimisers but not its random numbers."""
+        pairs = ((self.learner, other.learner), (self.value_gradient, other.value_gradient))
+        for own, others in pairs:
+            if own is not None and others is not None:
+                state = copy.deepcopy(others.state_dict())
+                own.load_state_dict({key: v for key, v in state.items() if "random" not in v})
 
     def start_states(self, plan: Plan, count: int, real: Buffer, initial_states: Tensor) -> Tensor:
         """Stored real states with the plan's probability, otherwise initial states."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from mbrl.control.trainer import Trainer
 from mbrl.data import Metrics
 from mbrl.data.batch import prefixed
 from mbrl.data.returns import td_errors
@@ -24,8 +25,12 @@ def check_fresh_rows(training: "Controller", row: Metrics) -> None:
         return
     agent, config, real = training.agent, training.config, training.fresh
     if (env := training.env) is not None:
+        row |= prefixed("model", one_step_errors(env, real))
+    if agent is None:
+        return
+    if env is not None:
         returns = predicted_and_real_return(env, agent.policy.decide, real, training.generator)
-        row |= prefixed("model", one_step_errors(env, real) | returns)
+        row |= prefixed("model", returns)
     if config.real.explore:
         value, next_value = agent.value(real.observation), agent.value(real.next_observation)
         advantage = td_errors(real, value, next_value, agent.discount)
@@ -39,7 +44,7 @@ def check_fresh_rows(training: "Controller", row: Metrics) -> None:
 
 def track_value_gradient(training: "Controller", row: Metrics) -> None:
     leader = training.trainer.leader
-    assert leader.value_gradient is not None
+    assert isinstance(leader, Trainer) and leader.value_gradient is not None
     starts = training.fresh.spread(training.config.vg.rollouts).observation
     found = track(leader.value_gradient, starts, training.round_progress, leader.tracking_generator)
-    row |= prefixed("vg", found)
+    row |= prefixed("vg", found) | row  # where updates were applied, `grad_norm` is theirs

@@ -24,8 +24,11 @@ def td_errors(batch: Batch, value: Tensor, next_value: Tensor, discount: float |
 def advantages(
     batch: Batch, value: Tensor, next_value: Tensor, discount: float | Tensor, trace_decay: float
 ) -> Tensor:
-    """Generalised advantage estimates, cut at the end of every trajectory."""
-    decay = discount * trace_decay * ~batch.ended
+    """Generalised advantage estimates, cut at the end of every trajectory.
+
+    They are also cut before a row that is off-policy, whose error says nothing of the policy.
+    """
+    decay = discount * trace_decay * (~batch.ended & batch.on_policy.roll(-1))
     return discounted_sum(td_errors(batch, value, next_value, discount), decay)
 
 
@@ -37,6 +40,12 @@ def lambda_returns(
     trace = carried * trace_decay
     trace[-1] = 0  # the last step bootstraps in full
     return discounted_sum(torch.addcmul(reward, carried - trace, next_value), trace)
+
+
+def promised_return(batch: Batch, discount: float) -> float:
+    """The return of going on like these rows: their mean reward, until they terminate as often."""
+    survival = 1 - float(batch.terminated.float().mean())
+    return float(batch.reward.mean()) / (1 - discount * survival)
 
 
 def standardized(values: Tensor, counted: Tensor) -> Tensor:

@@ -33,7 +33,8 @@ class CyberEnv(Stateful):
     the real (change of state, reward).
     """
 
-    unsaved = ("reward", "termination", "timed", "max_disagreement")
+    unsaved = ("reward", "termination", "timed", "max_disagreement", "penalty")
+    penalty = 0.0  # reward lost per unit of disagreement, relative to the rewards' size
 
     @formerly(ensemble="model")
     def __init__(
@@ -55,6 +56,10 @@ class CyberEnv(Stateful):
         """The built-in model's networks and scalers."""
         return getattr(self.model, "ensemble", self.model)
 
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.scaler.count > 0)
+
     def observe(self, real: Batch) -> None:
         change = real.next_observation - real.observation
         self.scaler.update(torch.cat([change, real.reward[:, None]], -1))
@@ -74,14 +79,19 @@ class CyberEnv(Stateful):
             found: Tensor = self.model.disagreement(state, action)
             return found
         means = self.model.member_means(state, action)
-        return ((means - means.mean(0)) / self.scaler.std).square().mean((0, 2)).sqrt()
+        variance = ((means - means.mean(0)) / self.scaler.std).square().mean((0, 2))
+        return variance.where(variance != 0, 0).sqrt()  # no infinite slope where they agree
 
     @formerly(elite="member")
     def step(
         self, state: Tensor, action: Tensor, generator: Generator, member: int | None = None
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
-        return self._with_known(state, action, self.model.step(state, action, generator, member))
+        step = self._with_known(state, action, self.model.step(state, action, generator, member))
+        if not self.penalty:
+            return step
+        cost = self.penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
+        return step._replace(reward=step.reward - cost)
 
     def mean(self, state: Tensor, action: Tensor) -> Step:
         return self._with_known(state, action, self.model.mean(state, action))

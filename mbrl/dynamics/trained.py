@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from mbrl.dynamics.cyber import CyberEnv
 from mbrl.errors import InputError
+from mbrl.process_state import float32_by_default
 from mbrl.tasks.spaces import Array, Spaces
 
 
@@ -19,6 +20,7 @@ class TrainedModel:
         self.cyber_env, self.dynamics, self.spaces = env, env.model, spaces
         self.initial_states, self.time_limit = initial_states, limit  # in decisions
 
+    @float32_by_default()
     @torch.no_grad()
     def predict(self, observation: ArrayLike, action: ArrayLike) -> tuple[Array, Array, Array]:
         """The mean next observation, reward and termination, for [rows, ...] or for one row."""
@@ -58,6 +60,7 @@ class ModelEnv(gym.Env[Array, Any]):
         self.steps = 0
         return self._observation(self.state), {}
 
+    @float32_by_default()
     @torch.no_grad()
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self.state is None:

@@ -17,22 +17,28 @@ def is_differentiable(make_model: Callable[[], Dynamics]) -> bool:
     model = make_model()
     if model.differentiable is not None:
         return model.differentiable
-    rows = _invented_rows(model)
+    rows = invented_rows(model)
     try:
         if _try_step(model, rows):
             return True
     except Exception:  # many models cannot step before their first fit
         pass
     try:
-        replay = Buffer(rows.rows, model.device)
-        replay.add(rows)
-        model.fit(rows, replay)
+        fit_invented_rows(model)
         return _try_step(model, rows)
     except InputError:
         raise
     except Exception as error:
         name = type(model).__name__
         raise InputError(f"In a trial on invented rows, {name} raised {describe(error)}") from error
+
+
+def fit_invented_rows(model: Dynamics) -> None:
+    rows = invented_rows(model)
+    replay = Buffer(rows.rows, model.device)
+    replay.add(rows)
+    with torch.enable_grad():
+        model.fit(rows, replay)
 
 
 def _try_step(model: Dynamics, rows: Batch) -> bool:
@@ -60,7 +66,7 @@ def _check_form(model: Dynamics, step: object) -> None:
         )
 
 
-def _invented_rows(model: Dynamics) -> Batch:
+def invented_rows(model: Dynamics) -> Batch:
     spaces, settings = model.spaces, model.config.real
     rows, generator = min(256, max(ROWS, settings.steps, settings.warmup)), Generator()
     state, following = torch.randn(2, rows, spaces.observation_size, generator=generator)

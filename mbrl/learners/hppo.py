@@ -61,7 +61,7 @@ class HierarchicalPPO(PPO):
         columns = (
             *(batch.observation, batch.memory, batch.action, batch.log_prob),
             self.policy_weights(advantage, batch.on_policy),
-            self.policy_weights(manager, batch.memory[:, AGE] == 0),
+            self.policy_weights(manager, (batch.memory[:, AGE] == 0) & batch.on_policy),
             torch.stack([values[:, 0] + manager, value + advantage], -1),
         )
         return columns, usage(batch, self.config.options.count)

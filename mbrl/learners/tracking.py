@@ -15,8 +15,10 @@ def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generat
     weights = agent.trainable(agent.policy)
     rollout = vg.unroll(starts, horizon, generator)
     returns, step_weights = vg.returns(rollout), vg.step_weights(rollout)
-    whole = gradients(returns[0].mean(), weights, keep_graph=True)
-    reward_part = gradients((rollout.reward * step_weights).sum(0).mean(), weights)
+    applied = gradients(vg.objective(rollout, returns)[0], weights, keep_graph=True)
+    unit = agent.reward_scaler.magnitude[0]  # the objective's
+    whole = gradients(returns[0].mean() / unit, weights, keep_graph=True)
+    reward_part = gradients((rollout.reward * step_weights).sum(0).mean() / unit, weights)
 
     # The likelihood-ratio estimate of the same gradient, from the same rollouts.
     state, memory = rollout.state.flatten(0, 1), rollout.memory.flatten(0, 1)
@@ -27,7 +29,8 @@ def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generat
     likelihood_ratio = gradients((log_prob * advantage * step_weights.flatten()).sum(), weights)
 
     metrics: Metrics = {
-        "grad_norm": whole.norm(),
+        "grad_norm": applied.norm(),
+        "entropy_grad_norm": (applied - whole).norm(),
         "reward_grad_norm": reward_part.norm(),
         "value_grad_norm": (whole - reward_part).norm(),
         "cosine": _unit(whole) @ _unit(likelihood_ratio),

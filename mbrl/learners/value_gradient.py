@@ -57,8 +57,14 @@ class ValueGradient(Stateful):
 
     @formerly(elite="member")
     def unroll(
-        self, starts: Tensor, horizon: int, generator: Generator, member: int | None = None
+        self,
+        starts: Tensor,
+        horizon: int,
+        generator: Generator,
+        member: int | None = None,
+        target: bool = False,
     ) -> Unrolled:
+        """`target` values the states by the critic's target copy, which our updates keep up."""
         policy, state, memory, steps = self.agent.policy, starts, None, []
         for _ in range(horizon):
             memory = policy.remember(state.detach(), memory, generator)
@@ -73,12 +79,27 @@ class ValueGradient(Stateful):
         memory, mean, log_std, action, reward, next_state, ended = (
             torch.stack(column) for column in zip(*steps, strict=True)
         )
-        # The critic sees the whole rollout at once. Its target copy is kept up by our updates only.
-        next_value = self.agent.value(next_state.flatten(0, 1), target=self.settings.updates > 0)
+        states = next_state.flatten(0, 1)  # the critic sees the whole rollout at once
+        next_value = self.agent.value(states, target=True) if target else self._value(states)
         state = torch.cat([starts[None], next_state[:-1].detach()])
         alive = ended.cumsum(0) - ended.long() == 0
         gaussian, next_value = Gaussian(mean, log_std), next_value.view_as(reward)
         return Unrolled(state, memory, gaussian, action, reward, next_value, ended, alive)
+
+    def _value(self, state: Tensor) -> Tensor:
+        """V(s) with its slope in s alone, since the critic may share weights with the policy."""
+        fixed = state.detach().requires_grad_()
+        with torch.enable_grad():
+            value = self.agent.value(fixed)
+            [slope] = torch.autograd.grad(value.sum(), fixed)
+        return value.detach() + (slope * (state - fixed.detach())).sum(-1)
+
+    def objective(self, rollout: Unrolled, returns: Tensor) -> tuple[Tensor, Tensor]:
+        """What the policy ascends, per rollout, and the weighted sum of the entropies in it."""
+        entropies = self.agent.policy.squashed_entropy(rollout.distribution, rollout.action)
+        entropy = (entropies * self.step_weights(rollout)).sum()
+        total = returns[0].sum() / self.agent.reward_scaler.magnitude + self.temperature * entropy
+        return total[0] / returns.shape[1], entropy
 
     def returns(self, rollout: Unrolled) -> Tensor:
         """λ-returns, [time, rollouts]."""
@@ -92,24 +113,23 @@ class ValueGradient(Stateful):
 
     def update(self, starts: Tensor, progress: float) -> Metrics:
         agent, settings = self.agent, self.settings
-        rollout = self.unroll(starts, round(annealed(settings.horizon, progress)), self.generator)
-        returns, weight = self.returns(rollout), self.step_weights(rollout)
-        entropy = (
-            agent.policy.squashed_entropy(rollout.distribution, rollout.action) * weight
-        ).sum()
-        objective = returns[0].sum() / agent.reward_scaler.magnitude + self.temperature * entropy
+        horizon = round(annealed(settings.horizon, progress))
+        rollout = self.unroll(starts, horizon, self.generator, target=True)
+        returns = self.returns(rollout)
+        objective, entropy = self.objective(rollout, returns)
         rate = annealed(settings.learning_rate, progress)
-        norm = self.policy_optimizer.step(-objective[0] / len(starts), rate)
+        norm = self.policy_optimizer.step(-objective, rate)
 
         value = agent.value(rollout.state.flatten(0, 1), dropout=self.generator).view_as(returns)
         critic_loss = (agent.critic.loss(value, returns.detach()) * rollout.alive).mean()
         self.critic_optimizer.step(critic_loss, annealed(settings.critic_learning_rate, progress))
-        agent.critic.update_target(settings.target_rate)
+        agent.critic.update_target(agent.target_rate)
 
-        entropy = entropy.detach() / (weight.sum() * rollout.action.shape[-1])
+        entropy = entropy.detach() / (self.step_weights(rollout).sum() * rollout.action.shape[-1])
         self._tune_temperature(entropy, progress)
         return {
             "skipped": ~norm.isfinite() * 1.0,
+            "grad_norm": norm,
             "entropy": entropy,
             "temperature": self.temperature.clone(),
             "critic_error": critic_loss.detach(),

@@ -40,6 +40,10 @@ def precision(name: str) -> Iterator[None]:
         _precision.reset(token)
 
 
+def current_precision() -> str:
+    return _precision.get()
+
+
 def is_halved(multiplications: int) -> bool:
     """Whether a product of this size is taken in bfloat16."""
     return multiplications >= MIN_MULTIPLICATIONS and _precision.get() == "bfloat16"

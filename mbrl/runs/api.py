@@ -10,7 +10,7 @@ from mbrl.config.references import Given
 from mbrl.config.resolve import changed, chosen_settings, normalize
 from mbrl.errors import InputError
 from mbrl.runs.folder import Run
-from mbrl.runs.setup import configure, default_folder, given_again, settle
+from mbrl.runs.setup import by_key, configure, default_folder, given_again, settle
 
 __all__ = ["Run", "load_policy", "resume", "train"]
 
@@ -37,6 +37,8 @@ def train(
     learner: type | str | None = None,
     schedule: type | str | None = None,
     callbacks: Iterable[Function] = (),
+    data: AnyPath | None = None,
+    init_from: AnyPath | None = None,
     quiet: bool = False,
 ) -> Run:
     """Trains on a Gymnasium id, or on what a factory returns. Repeating the call resumes.
@@ -45,11 +47,20 @@ def train(
     file. `reward` and `termination` map batches of (state, action, next state) tensors to [rows].
     `model`, `policy`, `learner` and `schedule` are classes of your own. Each callback is called
     with (training, row) after a round; it may add to the row, and ends the run by returning True.
+    `data` is transitions to start with, and `init_from` a run whose model and agent to start from.
     """
     if not (task is None or isinstance(task, str) or callable(task)):
         raise InputError("Pass a task's id, or a function that makes it: a run needs two copies.")
-    named = {"method": method, "steps": steps, "seed": seed, "device": device, "threads": threads}
-    named |= {"label": label} | _by_key(task, reward, termination, model, policy, learner, schedule)
+    named: dict[str, Any] = {
+        "method": method,
+        "steps": steps,
+        "seed": seed,
+        "device": device,
+        "threads": threads,
+    }
+    named |= {"label": label, "data": data, "init_from": init_from}
+    named |= by_key(task=task, reward=reward, termination=termination)
+    named |= by_key(model=model, policy=policy, learner=learner, schedule=schedule)
     given = {key: value for key, value in named.items() if value is not None}
     chosen = chosen_settings(normalize(settings or {}) | given, Path(config) if config else None)
     if isinstance(chosen.get("method"), Given):  # a learner's class, on real data alone
@@ -60,6 +71,9 @@ def train(
     run = Run(default_folder(wanted) if out is None else out)
     settled = settle(run, wanted, chosen)
     if run.is_complete:
+        from mbrl.runs.session import check_task
+
+        check_task(run, settled)
         return _already(run, quiet)
     return _finish(run, settled, callbacks, quiet)
 
@@ -87,24 +101,21 @@ def resume(
     run = Run(path)
     old, named = run.config, {"steps": steps, "device": device, "threads": threads}
     changes = normalize({key: value for key, value in named.items() if value is not None})
-    objects = _by_key(task, reward, termination, model, policy, learner, schedule)
+    objects = by_key(task=task, reward=reward, termination=termination)
+    objects |= by_key(model=model, policy=policy, learner=learner, schedule=schedule)
     config = changed(old, changes | given_again(old, objects))
+    if not config.clock_steps:
+        raise InputError("Bad value 0 for steps: only a run with offline rounds can take none.")
     if run.is_complete and run.status == "complete" and config.steps == old.steps:
         return _already(run, quiet)
     return _finish(run, config, callbacks, quiet)
 
 
-def load_policy(path: AnyPath, **classes: type | None) -> Any:
+def load_policy(path: AnyPath, **own: Function | None) -> Any:
     """Released here too."""
     from mbrl.runs import results
 
-    return results.load_policy(path, **classes)
-
-
-def _by_key(*objects: Any) -> dict[str, Any]:
-    of_task = ("task.id", "task.reward", "task.termination")
-    keys = (*of_task, "model.kind", "agent.policy", "learner.kind", "schedule.kind")
-    return dict(zip(keys, objects, strict=True))
+    return results.load_policy(path, **own)
 
 
 def _already(run: Run, quiet: bool) -> Run:

@@ -112,6 +112,10 @@ class Run:
         return math.nan if not returns or returns[-1] is None else returns[-1]
 
     @property
+    def has_checkpoint(self) -> bool:
+        return self.checkpoint_file.exists() or self.previous_checkpoint_file.exists()
+
+    @property
     def is_finished(self) -> bool:
         return self.info_file.exists() and self.status in ("complete", "stopped")
 

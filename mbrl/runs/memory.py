@@ -38,13 +38,20 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
             "cyber.capacity": heads * cyber.capacity * row * BUFFER_COPIES,
             "model.hidden or model.members": model_weights * WEIGHT_COPIES,
             "model.batch or model.members": model.members * model.batch * per_row,
+            "plan.candidates, plan.particles or plan.horizon": config.plan.enabled
+            * (config.plan.candidates * config.plan.particles + config.plan.horizon)
+            * (per_row + 4 * config.plan.horizon * spaces.action_size),
             "vg.rollouts": config.vg.rollouts * int(max(config.vg.horizon)) * per_row,
         }
     return {name: 4 * count for name, count in floats.items()}
 
 
+def available_bytes() -> int:
+    return int(psutil.virtual_memory().total)
+
+
 def check_memory(config: Config, spaces: Spaces, heads: int = 1) -> None:
-    parts, installed = estimate_bytes(config, spaces, heads), psutil.virtual_memory().total
+    parts, installed = estimate_bytes(config, spaces, heads), available_bytes()
     if sum(parts.values()) > installed:
         raise InputError(
             f"This run needs about {sum(parts.values()) / 1e9:,.0f} GB of memory, and the machine "

@@ -6,7 +6,7 @@ import torch
 
 from mbrl.data import Scaler
 from mbrl.data.episodes import RealBuffer
-from mbrl.data.packing import unpack
+from mbrl.data.packing import pack, unpack
 
 
 def migrated(contents: dict[str, Any]) -> dict[str, Any]:
@@ -21,12 +21,13 @@ def migrated(contents: dict[str, Any]) -> dict[str, Any]:
     leader = contents["schedule"].get("leader", {"data": 0})
     population = {"heads": {"parts": heads}, "leading": leader, "rounds": old["rounds"]}
     buffer = _with_episodes(old["real_buffer"]["parts"][0], sources)
+    del old["mean_reward"]  # a score has taken its place
     old["trainer"] = _part(heads[0] if len(heads) == 1 else population)
     old["real_buffer"] = _part(buffer.state_dict())
     if "parts" in fitter:
         scaler = {"scaler": _part(_scaler(buffer))} if len(buffer) else {}
         old["env"] = _part({"model": _part({"fitter": fitter})} | scaler)
-    return contents | {"controller": old, "stopped": False, "callbacks": []}
+    return contents | {"controller": old, "stopped": False, "callbacks": [], "plans": pack([])}
 
 
 def _part(state: Any) -> dict[str, Any]:

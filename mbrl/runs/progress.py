@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any
 
 import rich.progress
 from rich.console import Console
@@ -43,8 +44,8 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
             self.printed = now
 
-    def __call__(self, training: object, row: Mapping[str, float]) -> None:
-        self.update(int(row["real_steps"]), row.get("eval/return"))
+    def __call__(self, training: Any, row: Mapping[str, float]) -> None:
+        self.update(training.controller.clock, row.get("eval/return"))
 
     def close(self) -> None:
         if self.bar is not None:

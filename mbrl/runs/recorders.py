@@ -18,14 +18,16 @@ def append_to_log(training: Training, row: Row) -> None:
 class Checkpoints:
     """Holds a copy of a recent round's end, so that a stop in mid-round can save at once."""
 
-    def __init__(self, run: Run, saved_steps: int) -> None:
-        self.run, self.saved_steps, self.next_copy = run, saved_steps, 0.0
+    def __init__(self, run: Run, training: Training) -> None:
+        self.run, self.saved_steps, self.clock = run, training.real_steps, training.controller.clock
+        self.next_copy = 0.0
         self.unsaved: dict[str, Any] | None = None
 
     def __call__(self, training: Training, row: Row) -> None:
         start, every = time.monotonic(), training.config.checkpoint.every
-        is_due = training.real_steps // every > self.saved_steps // every
-        if is_due or training.finished or training.real_steps == 0:
+        clock, before = training.controller.clock, self.clock
+        self.clock = clock
+        if clock // every > before // every or training.finished or clock == 0:
             self.unsaved = training.state_dict()
             self.save()
         elif start >= self.next_copy:

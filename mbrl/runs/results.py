@@ -6,32 +6,28 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from mbrl.agents.trained import TrainedPolicy, import_policy
+from mbrl.agents.trained import TrainedPolicy
 from mbrl.dynamics.trained import TrainedModel
 from mbrl.errors import InputError
 from mbrl.process_state import process_settings
 from mbrl.runs import evaluation
 from mbrl.runs.folder import Run
-from mbrl.runs.saved import SavedRun, read_policy_file
+from mbrl.runs.saved import SavedRun
+from mbrl.runs.setup import by_key
 from mbrl.tasks.spaces import Array
-from mbrl.tasks.transitions import to_arrays
 
 AnyPath = str | os.PathLike[str]
 Function = Callable[..., Any]
 
 
 @process_settings()
-def load_policy(path: AnyPath, *, policy: type | None = None) -> TrainedPolicy:
-    """The policy of a run folder, or of a policy.pt. Loading it runs no code from the file.
+def load_policy(path: AnyPath, **own: Function | None) -> TrainedPolicy:
+    """The policy or planner of a run folder, or of a policy.pt. No code from the file is run.
 
-    A policy class of your own must be given again.
+    Give a class of your own again as `policy=`; for a planner also `model=`, `learner=`,
+    `reward=` and `termination=`.
     """
-    path = Path(path).expanduser()
-    if not path.is_file():
-        return SavedRun(Run(path), {"agent.policy": policy}, imports=False).trained_policy()
-    saved = read_policy_file(path)
-    repeat = saved["settings"].get("task", {}).get("action_repeat", 1)
-    return TrainedPolicy(import_policy(saved, policy), repeat)
+    return SavedRun(Path(path).expanduser(), by_key(**own), imports=False).trained_policy()
 
 
 @process_settings()
@@ -43,7 +39,7 @@ def load_model(
     termination: Function | None = None,
 ) -> TrainedModel:
     """A run's model, with `predict` and `as_env`. Any code of your own must be given again."""
-    objects = {"model.kind": model, "task.reward": reward, "task.termination": termination}
+    objects = by_key(model=model, reward=reward, termination=termination)
     return SavedRun(Run(path), objects, imports=False).trained_model()
 
 
@@ -54,8 +50,7 @@ def load_transitions(path: AnyPath) -> dict[str, Array]:
     The arrays are observation, action (as the task takes it), reward, next_observation,
     terminated, truncated and episode. An episode that was still going on has no end marked.
     """
-    saved = SavedRun(Run(path), imports=False)
-    return to_arrays(*saved.real_buffer.by_episode(), saved.spaces)
+    return SavedRun(Run(path), imports=False).transitions()
 
 
 @process_settings()
@@ -63,13 +58,17 @@ def evaluate(
     path: AnyPath,
     episodes: int | None = None,
     *,
-    task: Function | None = None,
-    policy: type | None = None,
+    plan: bool = False,
+    **own: Function | None,
 ) -> list[float]:
-    """Each episode's return, on the run's own evaluation seeds. By default `eval.episodes`."""
+    """Each episode's return, on the run's own evaluation seeds. By default `eval.episodes`.
+
+    With `plan`, a short plan in the run's model improves each action. What `train` was given as
+    an object is given again, such as `task=` for a factory.
+    """
     if episodes is not None and (not isinstance(episodes, int) or episodes < 1):
         raise InputError(f"episodes must be a whole number above 0, not {episodes!r}.")
-    saved = SavedRun(Run(path), {"task.id": task, "agent.policy": policy})
-    trained = saved.trained_policy()
+    saved = SavedRun(Run(path), by_key(**own))
+    trained = saved.trained_policy(plan)
     with closing(saved.task()) as made:
         return [total for total, _ in evaluation.episodes(trained, made, saved.config, episodes)]

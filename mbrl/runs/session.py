@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from typing import Any
 
 from mbrl.config import Config
+from mbrl.config.resolve import given_objects
 from mbrl.config.task_presets import preset_arguments
 from mbrl.errors import InputError, RunError, describe
 from mbrl.nets.precision import has_bfloat16
@@ -18,6 +20,9 @@ from mbrl.runs.setup import settle
 from mbrl.runs.signals import StopSignals
 from mbrl.runs.training import Callback, Training
 from mbrl.runs.wandb_mirror import WandbMirror
+from mbrl.tasks.fingerprint import mismatch
+from mbrl.tasks.identity import identify
+from mbrl.tasks.source import TaskSource
 
 log = logging.getLogger("mbrl")
 
@@ -40,13 +45,26 @@ def run_to_end(run: Run, config: Config, callbacks: Sequence[Callback], quiet: b
             ) from error
 
 
+def check_task(run: Run, config: Config) -> None:
+    """For a finished run that is asked for again: is it still the same task?"""
+    with process_settings(), closing((source := TaskSource(config.task)).make(config.seed)) as task:
+        _check_same_task(run, identify(source, task))
+
+
+def _check_same_task(run: Run, identity: dict[str, Any]) -> None:
+    if difference := mismatch(run.info.get("made", identity), identity):
+        raise InputError(
+            f"{run.path} holds a run of another task: {difference}. Choose another --out."
+        )
+
+
 def _open(run: Run, training: Training) -> None:
     config, controller = training.config, training.controller
     if run.info_file.exists() and run.config_file.exists():
         _reopen(run, training)
     else:
         described = describe_run(config, controller.device, controller.precision)
-        update_info(run, status="running", **described)
+        update_info(run, status="running", made=training.identity, **described)
         if controller.precision == "bfloat16" and not has_bfloat16(controller.device):
             log.warning("This device emulates bfloat16, very slowly. Use --precision auto.")
     write_settings(run, config)
@@ -62,6 +80,7 @@ def _open(run: Run, training: Training) -> None:
 def _reopen(run: Run, training: Training) -> None:
     config, old = training.config, run.config
     settle(run, config.model_copy(update={"steps": old.steps}))  # another process may have begun
+    _check_same_task(run, training.identity)
     if (old.threads, old.device) != (config.threads, config.device):
         log.warning("With other threads or another device, a resume is not exact to the bit.")
     if found := checkpoint.read_checkpoint(run):
@@ -75,7 +94,7 @@ def _reopen(run: Run, training: Training) -> None:
     if run.status == "stopped":  # asked to go on
         training.stopped = False
     _keep_precision(run, training)
-    update_info(run, status="running", error=None)
+    update_info(run, status="running", error=None, made=run.info.get("made", training.identity))
 
 
 def _keep_precision(run: Run, training: Training) -> None:
@@ -90,13 +109,13 @@ def _keep_precision(run: Run, training: Training) -> None:
 
 
 def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> None:
-    config, checkpoints = training.config, Checkpoints(run, training.real_steps)
+    config, checkpoints = training.config, Checkpoints(run, training)
     with ExitStack() as stack:
         try:
-            progress = Progress(f"{config.name} on {config.task.id}", config.steps, quiet)
+            progress = Progress(f"{config.name} on {config.task.id}", config.clock_steps, quiet)
             mirror = stack.enter_context(closing(WandbMirror(run, config.wandb)))
             mirror.open()
-            stack.enter_context(closing(progress)).start(training.real_steps)
+            stack.enter_context(closing(progress)).start(training.controller.clock)
             keepers: list[Callback] = [append_to_log, checkpoints]
             viewers: list[Callback] = [mirror, progress]
             while not training.finished or training.owes_evaluation:
@@ -120,7 +139,8 @@ def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> N
                 )
             checkpoints.save()
             where = f"{run.path} is saved at {checkpoints.saved_steps:,} real steps; "
-            where += "`mbrl resume` goes on from there."
+            again = "repeating the call" if given_objects(config) else "`mbrl resume`"
+            where += f"{again} goes on from there."
             if isinstance(error, RunError):
                 raise RunError(
                     f"{error} (After {training.real_steps:,} real steps.) {where}"

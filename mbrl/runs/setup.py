@@ -13,12 +13,21 @@ from mbrl.config.presets import Settings
 from mbrl.config.references import FROM_PYTHON, Given
 from mbrl.config.resolve import changed, given_objects, normalize, validate
 from mbrl.config.usage import unused
-from mbrl.errors import InputError
+from mbrl.errors import InputError, unknown
 from mbrl.runs.folder import Run
 from mbrl.tasks.registry import proper_id
 
 log = logging.getLogger("mbrl")
 WHERE_IT_RUNS = ("device", "threads")  # may change from one sitting to the next
+OBJECTS = {
+    "task": "task.id",
+    "reward": "task.reward",
+    "termination": "task.termination",
+    "model": "model.kind",
+    "policy": "agent.policy",
+    "learner": "learner.kind",
+    "schedule": "schedule.kind",
+}
 
 
 def configure(settings: Mapping[str, Any], warned: set[str] | None = None) -> Config:
@@ -57,8 +66,15 @@ def _doubts(config: Config, chosen: Settings) -> Iterator[str]:
     given = list(overrides(config) if is_whole else chosen)
     if ignored := unused(given, config):
         yield f"With these settings, {config.method} ignores {', '.join(ignored)}."
-    if config.schedule.kind == "no-cyber" and not config.real.learn:
+    if config.schedule.kind == "no-cyber" and config.has_agent and not config.real.learn:
         yield "The agent will not learn: no-cyber trains on real data alone, and real.learn is off."
+
+
+def by_key(**objects: Any) -> dict[str, Any]:
+    """Python's keyword arguments for classes and functions, under their settings' keys."""
+    for name in objects.keys() - OBJECTS.keys():
+        raise unknown("argument", name, OBJECTS)
+    return {OBJECTS[name]: value for name, value in objects.items()}
 
 
 def given_again(config: Config, objects: Mapping[str, Any]) -> Settings:

@@ -1,24 +1,22 @@
 """The DeepMind Control suite, through Shimmy. Imports neither until a task needs them."""
 
-import importlib.util
 import sys
 import warnings
 from typing import Any
 
 import numpy as np
 
-from mbrl.errors import InputError
+from mbrl.errors import import_extra
 
 NAMESPACE = "dm_control/"
 _ASSETS = ("mesh_", "tex_", "skin_", "bvh_", "oct_")  # large, and no task changes them
 
 
 def register() -> None:
-    if not all(map(importlib.util.find_spec, ("dm_control", "shimmy"))):
-        raise InputError("The DeepMind Control suite needs the `dmc` extra: pip install '.[dmc]'.")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="glfw")  # no display, which only drawing needs
-        importlib.import_module("shimmy")
+        for module in ("dm_control", "shimmy"):
+            import_extra(module, "dmc")
 
 
 def suite_environment(env: Any) -> Any:

@@ -8,6 +8,7 @@ import torch
 
 from mbrl.config.references import import_object
 from mbrl.config.settings import TaskSettings
+from mbrl.data.seeds import seeded_globals
 from mbrl.errors import InputError, describe
 from mbrl.tasks.registry import named_factory, proper_id
 from mbrl.tasks.spaces import Spaces
@@ -20,18 +21,28 @@ class TaskSource:
     settings: TaskSettings
 
     def make(self, seed: int, **extra: Any) -> Task:
-        name, args = proper_id(self.settings.id), self.settings.args | extra
+        try:
+            name, args = proper_id(self.settings.id), self.settings.args | extra
+        except InputError as error:
+            raise InputError(
+                f"{error} If your own code registers this id, run that code and then call "
+                "mbrl.evaluate or mbrl.resume in Python. Commands find it only as module:Id."
+            ) from None
         factory = named_factory(name)
         wrappers = [import_object(wrapper) for wrapper in self.settings.wrappers]
         try:
-            env = factory(**args) if factory else gym.make(name, **args)
-            for wrap in wrappers:
-                env = wrap(env)
+            with seeded_globals(0, "making"):  # whatever it draws, every copy is the same task
+                env = factory(**args) if factory else gym.make(name, **args)
+                for wrap in wrappers:
+                    env = wrap(env)
         except Exception as error:
             raise InputError(f"Could not make the task {name}: {describe(error)}") from error
         if not isinstance(env, gym.Env):
             maker = "wrapper" if wrappers else "factory"
-            raise InputError(f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.")
+            advice = " One for the old Gym API must be ported." * hasattr(env, "step")
+            raise InputError(
+                f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.{advice}"
+            )
         return Task(env, seed, self.settings.time_feature, self.settings.action_repeat)
 
     def reward_function(self, task: Task) -> TransitionFunction | None:
@@ -44,10 +55,13 @@ class TaskSource:
         return transition_function(self.settings.termination, "termination", task.spaces)
 
     def rule(self, task: Task) -> str | None:
-        """The built-in rule in force. A factory or a wrapper may have changed anything."""
-        settings = self.settings
-        is_changed = settings.termination or settings.wrappers or named_factory(settings.id)
-        return None if is_changed else rule_of(task.env)
+        """The built-in rule in force, if any."""
+        return rule_of(task.env) if self.is_by_id and not self.settings.termination else None
+
+    @property
+    def is_by_id(self) -> bool:
+        """Otherwise a factory or a wrapper may have changed anything."""
+        return not (self.settings.wrappers or named_factory(self.settings.id))
 
 
 def transition_function(

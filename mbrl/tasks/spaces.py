@@ -43,11 +43,14 @@ class Spaces:
     def bounds(self) -> tuple[Array, Array]:
         return np.array(self.low, self.action_dtype), np.array(self.high, self.action_dtype)
 
+    def parts(self, observation: Mapping[str, Any]) -> list[Any]:
+        """A Dict observation's arrays, in the order of its space's keys."""
+        return [_lookup(observation, path) for path in self.observation_keys or [("",)]]
+
     def flatten(self, observation: Any, step: int) -> Array:
         """A fresh copy, since a task may reuse its array."""
         if self.observation_keys and isinstance(observation, Mapping):
-            parts = [np.ravel(_lookup(observation, path)) for path in self.observation_keys]
-            observation = np.concatenate(parts)
+            observation = np.concatenate([np.ravel(part) for part in self.parts(observation)])
         flat = np.array(observation, np.float32).ravel()
         return np.append(flat, np.float32(TIME_STEP * step)) if self.timed else flat
 

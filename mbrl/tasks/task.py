@@ -26,7 +26,7 @@ class Task:
         self.spaces = read_spaces(env, timed)
         self.observation: Array | None = None  # None between episodes
         self.decisions = self.episode_steps = 0  # in this episode; steps are the task's own
-        self.resets = 0
+        self.resets = self.steps = 0  # `steps` starts anew in each process
 
     def reset(self, seed: int | None = None) -> Array:
         if seed is None and self.resets == 0:
@@ -48,10 +48,12 @@ class Task:
         try:
             for _ in range(int(min(self.repeat, most))):
                 self.episode_steps += 1
-                observation, earned, terminated, truncated, _ = self.env.step(action)
+                self.steps += 1
+                observation, earned, terminated, truncated, info = self.env.step(action)
                 reward += earned.item() if isinstance(earned, np.ndarray) else float(earned)
                 terminated, truncated = bool(terminated), bool(truncated)
                 if terminated or truncated:
+                    observation = _last_observation(observation, info)
                     break
             flat = self.spaces.flatten(observation, self.decisions)
         except Exception as error:
@@ -105,3 +107,9 @@ class Task:
             restore(self.env, state["env"])
             self.observation, self.episode_steps = observation, episode_steps
             self.decisions = state.get("decisions", episode_steps)
+
+
+def _last_observation(returned: Any, info: Any) -> Any:
+    """A task that resets itself within its last step puts the true observation in `info`."""
+    kept = (info.get(key) for key in ("final_obs", "final_observation", "terminal_observation"))
+    return next((each for each in kept if each is not None), returned) if info else returned

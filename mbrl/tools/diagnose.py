@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from torch import Generator, Tensor
 
 from mbrl.agents.actors import make_actor
+from mbrl.agents.planner import Planner
 from mbrl.analysis import canvas
 from mbrl.control.real import RealSource
 from mbrl.data import Batch, Scaler
@@ -78,7 +79,11 @@ def diagnose_run(run: Run) -> str:
     env, seed = saved.cyber_env(), derive_seed(saved.config.seed, "diagnosis")
     with closing(saved.task()) as task, seeded_globals(seed, "diagnosis"):
         task.seed, collector = seed, RealSource(task, seed)
-        real = collector.collect(make_actor(saved.policy(), collector.random), STEPS).batch
+        if saved.config.has_agent:
+            actor = make_actor(saved.policy(), collector.random)
+        else:
+            actor = Planner(env, saved.spaces, saved.config, None, seed)
+        real = collector.collect(actor, STEPS).batch
 
     generator, states = make_generator(seed, "diagnosis"), Scaler(saved.spaces.observation_size)
     states.update(saved.real_buffer.data.observation)

@@ -29,7 +29,7 @@ def prepare_rendering(file: Path) -> None:
 
 
 @process_settings()
-def record(run: Run, file: Path) -> None:
+def record(run: Run, file: Path, plan: bool = False) -> None:
     """The first evaluation episode, at no more than 30 frames a second."""
     import imageio.v2 as imageio
     from gymnasium.envs.mujoco import MujocoEnv
@@ -38,7 +38,11 @@ def record(run: Run, file: Path) -> None:
     from mbrl.runs.saved import SavedRun
 
     saved = SavedRun(run)
-    config, policy, task = saved.config, saved.trained_policy(), saved.task(render_mode="rgb_array")
+    config, policy, task = (
+        saved.config,
+        saved.trained_policy(plan),
+        saved.task(render_mode="rgb_array"),
+    )
     task.reset()
     inner: Any = task.env.unwrapped
     rate = task.env.metadata.get("render_fps", 30)

@@ -110,7 +110,7 @@ def test_a_head_acts_as_another_or_takes_over_its_agent():
     run = controller({"real.learn": False}, heads=3)
     run.heads[2].agent.policy.net.layers[-1][1].data += 50
     run.round([Plan(copy_from=2), Plan(act_as=2), Plan()])
-    assert run.real_buffer.data.action.min() > 40
+    assert run.real_buffer.data.action[10:].min() > 40
     assert_identical(run.heads[0].agent.state_dict(), run.heads[2].agent.state_dict())
     assert flat(run.heads[1].agent.policy).max() < 40
 
@@ -142,7 +142,7 @@ def test_the_training_process_is_the_round_of_mbrl_train():
     steps = [env.step(np.array([0, 1, 0.25])) for _ in range(5)]
     assert [step[2] for step in steps] == [False] * 4 + [True]
     changes = np.diff([row["real/mean_reward"] for row in run.metrics[1:]])
-    assert [step[1] for step in steps] == [0, *np.sign(changes)]
+    assert [step[1] for step in steps] == [*np.sign(changes), 0]
     assert_identical(dict(env.controller.heads[0].agent.policy.state_dict()), weights(run))
 
 

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from mbrl.config import resolve
@@ -58,15 +59,19 @@ def multi_head_rounds(mean_rewards):
 
 
 def test_a_clear_leader_is_referred_to_and_copied_but_not_in_ranked_rounds():
-    trainer, plans, logs = multi_head_rounds([[1, 9, 1]] * 6)
-    assert ["rank_dqn" in log for log in logs] == [False, False, True] * 2
+    trainer, plans, logs = multi_head_rounds([[1, 9, 1]] * 12)
+    assert ["rank_dqn" in log for log in logs] == [False, False, True] * 4
     assert [logs[2][f"rank_{name}"] for name in ("dqn", "random", "no_cyber")] == [0.5, 2, 0.5]
     alone, following = [None] * 3, [1, None, 1]
-    assert [[plan.act_as for plan in each] for each in plans] == [alone] * 3 + [following] * 2 + [
-        alone
-    ]
-    assert [each[0].copy_from for each in plans] == [None, None, None, 1, None, None]
+    acting = [[plan.act_as for plan in each] for each in plans]
+    assert acting == [alone] * 3 + [following, following, alone] * 3
+    assert [each[0].copy_from for each in plans] == [None] * 9 + [1, None, None]
     assert {reward for rows in trainer.dqn.memory for _, _, reward, _ in rows} == {0.5, 2}
+
+
+def test_pure_noise_seldom_overwrites_an_agent():
+    _, _, logs = multi_head_rounds(np.random.default_rng(0).normal(size=(1500, 3)).tolist())
+    assert sum(log["transfer"] for log in logs) / 500 < 0.04
 
 
 def test_without_a_clear_leader_no_weights_move():

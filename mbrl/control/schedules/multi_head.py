@@ -16,6 +16,7 @@ NO_CYBER_CORNER = 1  # the nearest one: a0 low, a1 low, a2 high
 RANK_EVERY = 3
 RANK_WEIGHTS = (0.7, 0.85, 1.0)
 TRANSFER_SKEWNESS = 0.7
+TRANSFER_T = 4.3  # Student's t for three rankings, which chance passes once in 40
 
 
 def skewness(scores: list[float]) -> float:
@@ -33,6 +34,7 @@ class MultiHead(Schedule):
         self.random = np.random.default_rng(derive_seed(config.seed, "heads"))  # not the DQN's
         self.rounds, self.skewness, self.transfer = 0, 0.5, False
         self.ranks: list[list[float]] = []
+        self.scores: list[list[float]] = []  # of the same rankings
         self.unranked: list[tuple[float, list[int]]] = []  # progress, and each head's corner
         self.referring = 0
 
@@ -58,18 +60,28 @@ class MultiHead(Schedule):
     def observe(self, outcome: Outcome) -> dict[str, float]:
         metrics = {"transfer": float(self.transfer), "reference_heads": self.referring}
         self.transfer = False
-        if self.is_ranked and np.isfinite(outcome.mean_rewards).all():
+        if self.is_ranked and np.isfinite(outcome.scores or outcome.mean_rewards).all():
             metrics |= self._rank(outcome)
         self.rounds += 1
         return metrics | {"skewness": self.skewness, "leader": self.leader}
 
+    def _has_clear_lead(self) -> bool:
+        """Over the DQN's head, in the last three rankings. Ranks alone are too often luck."""
+        if len(self.scores) < len(RANK_WEIGHTS):
+            return False
+        lead = np.array([scores[self.leader] - scores[0] for scores in self.scores])
+        return bool(lead.mean() > TRANSFER_T * lead.std(ddof=1) / np.sqrt(len(lead)))
+
     def _rank(self, outcome: Outcome) -> dict[str, float]:
-        rewards = np.array(outcome.mean_rewards)
+        rewards = np.array(outcome.scores or outcome.mean_rewards)
         ranks = 1 + np.sign(rewards[:, None] - rewards).sum(1) / 2  # 0, 1, 2; ties share
         self.ranks = [*self.ranks, ranks.tolist()][-len(RANK_WEIGHTS) :]
+        self.scores = [*self.scores, rewards.tolist()][-len(RANK_WEIGHTS) :]
         scores = np.dot(RANK_WEIGHTS[-len(self.ranks) :], self.ranks)
         self.leader, self.skewness = int(scores.argmax()), skewness(scores.tolist())
-        self.transfer = self.skewness >= TRANSFER_SKEWNESS and self.leader != 0
+        self.transfer = self.skewness >= TRANSFER_SKEWNESS and self._has_clear_lead()
+        if self.transfer:  # they were those of the agent that is now replaced
+            self.scores = []
 
         for progress, actions in self.unranked:  # all the plans that led to this ranking
             for action, rank in zip(actions, self.ranks[-1], strict=True):

@@ -1,0 +1,75 @@
+"""`--init_from`: starting from another run's model and agent."""
+
+import logging
+from typing import Any
+
+from torch import Tensor
+
+from mbrl.config.files import differences, to_settings
+from mbrl.control import Controller
+from mbrl.dynamics import EnsembleModel
+from mbrl.errors import InputError
+from mbrl.runs.folder import Run
+from mbrl.runs.saved import SavedRun, load_cyber_env
+
+log = logging.getLogger("mbrl")
+# The settings that give the saved weights their shapes or their meaning.
+OF_AGENT = ("policy", "hidden", "activation", "squash", "state_std", "critic_norm", "critic_prior")
+OF_MODEL = ("kind", "hidden", "activation", "members", "elites", "probabilistic", "target")
+
+
+def start_from(controller: Controller) -> None:
+    config = controller.config
+    saved = SavedRun(Run(config.init_from), imports=False)
+    refusal = f"Cannot start from {config.init_from}"
+    shared = {
+        "agent": saved.config.has_agent and config.has_agent,
+        "model": saved.config.model.enabled and config.model.enabled,
+    }
+    if not any(shared.values()):
+        raise InputError(f"{refusal}: it has neither a model nor an agent that this run could use.")
+    keys = {"task.action_repeat"}
+    keys |= {f"agent.{name}" for name in OF_AGENT if shared["agent"]}
+    keys |= {f"model.{name}" for name in OF_MODEL if shared["model"]}
+    changes = differences(to_settings(saved.config), to_settings(config)).items()
+    named = [f"its {key} is {old!r}, not {new!r}" for key, (old, new) in changes if key in keys]
+    if difference := saved.spaces.difference(controller.spaces) or " and ".join(named):
+        raise InputError(f"{refusal}: {difference}.")
+
+    saved.real_buffer  # noqa: B018  # refuses a run that has learned nothing yet
+    try:
+        for head in controller.heads if shared["agent"] else ():
+            head.agent.load_state_dict(saved.agent_state)
+    except RuntimeError as error:
+        kinds = f"{saved.config.learner.kind} is not one of {config.learner.kind}"
+        raise InputError(f"{refusal}: an agent of {kinds}, with these settings.") from error
+    if (env := controller.env) is not None and shared["model"]:
+        is_built_in = isinstance(env.model, EnsembleModel)
+        load_cyber_env(env, _adapted(saved.env_state, env.state_dict(), is_built_in))
+    elif env is not None:
+        log.warning("%s has no model, so only its agent is taken over.", config.init_from)
+
+
+def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
+    """The saved state with this run's random generators.
+
+    With `resizes`, a network gains or loses its output for termination, as this task needs.
+    """
+    if isinstance(saved, dict) and isinstance(new, dict):
+        if list(saved) == ["random"]:
+            return new
+        kept = {key: new[key] for key in ("members", "recent_rows") if key in new}
+        return {key: _adapted(item, new.get(key), resizes) for key, item in saved.items()} | kept
+    if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):
+        return [_adapted(*pair, resizes) for pair in zip(saved, new, strict=True)]
+    if (
+        resizes
+        and isinstance(saved, Tensor)
+        and isinstance(new, Tensor)
+        and saved.shape != new.shape
+    ):
+        common = tuple(slice(min(sizes)) for sizes in zip(saved.shape, new.shape, strict=True))
+        new = new.clone()
+        new[common] = saved[common]
+        return new
+    return saved

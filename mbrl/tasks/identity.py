@@ -1,0 +1,155 @@
+"""What a task is, by what was made rather than by its name, and whether it can be trusted."""
+
+import functools
+import inspect
+import logging
+import re
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from mbrl.config.references import import_object, is_object
+from mbrl.data.seeds import seeded_globals
+from mbrl.errors import InputError, RunError
+from mbrl.tasks.fingerprint import is_close
+from mbrl.tasks.snapshot import all_layers, layers
+from mbrl.tasks.source import TaskSource, transition_function
+from mbrl.tasks.task import Task
+
+log = logging.getLogger("mbrl")
+TRACE_STEPS, REPEATED_STEPS = 20, 5
+_ALWAYS_THERE = (
+    gym.wrappers.PassiveEnvChecker,
+    gym.wrappers.OrderEnforcing,
+    gym.wrappers.TimeLimit,
+)
+_MISLEADING = {
+    gym.wrappers.NormalizeReward: "eval/return is not the task's return, and drifts as it adapts",
+    gym.wrappers.NormalizeObservation: "equal weights get different scores as it adapts",
+}
+
+
+def identify(source: TaskSource, task: Task) -> dict[str, Any]:
+    """For run.json. A task that is not plainly Gymnasium's or the suite's takes a few steps."""
+    env, settings = task.env, source.settings
+    spec, inner = env.unwrapped.spec, type(env.unwrapped)
+    factory = import_object(settings.id) if is_object(settings.id) else None
+    arguments = (spec.kwargs if spec else settings.args) | _partial_arguments(factory)
+    wrappers = [type(each).__name__ for each in layers(env)[:-1] if type(each) not in _ALWAYS_THERE]
+    is_plain = source.is_by_id and not wrappers
+    is_known = is_plain and inner.__module__.startswith(("gymnasium.", "shimmy."))
+    functions = {"reward": settings.reward, "termination": settings.termination}
+    return {
+        "id": spec.id if spec else inner.__qualname__,
+        "args": {name: _stable_repr(value) for name, value in arguments.items()},
+        "wrappers": wrappers[::-1],
+        "time_limit": task.time_limit,
+        "spaces": [task.spaces.observed_size, task.spaces.action_size, *task.spaces.high],
+        "trace": None if is_known else _repeatable_trace(task),
+    } | {
+        role: _answers(reference, role, task) if ":" in reference else None
+        for role, reference in functions.items()
+    }
+
+
+def warn_of_wrappers(task: Task) -> None:
+    for layer in all_layers(task.env):
+        for kind, effect in _MISLEADING.items():
+            if isinstance(layer, kind) and vars(layer).get("_update_running_mean", True):
+                log.warning(
+                    "Under %s, %s. Remove it: observations and rewards are scaled already.",
+                    *(kind.__name__, effect),
+                )
+
+
+def check_distinct(tasks: list[Task]) -> None:
+    held = [id(layer) for task in tasks for layer in set(all_layers(task.env))]
+    if len(set(held)) < len(held):
+        raise InputError(
+            "The factory returned the same environment twice, and a run needs two copies: "
+            "evaluation would reset the training's episode. Make a new one on each call."
+        )
+
+
+def _partial_arguments(factory: Any) -> dict[str, Any]:
+    if not isinstance(factory, functools.partial):
+        return {}
+    return {f"argument {n}": value for n, value in enumerate(factory.args, 1)} | factory.keywords
+
+
+def _stable_repr(value: Any) -> str:
+    """The same in every process, and for a tuple as for the list that a file made of it."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_stable_repr, value))}]"
+    text = repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
+    return re.sub(r" at 0x\w+", "", text)[:200]
+
+
+def _repeatable_trace(task: Task) -> list[float] | None:
+    try:
+        trace, again = (_trace(task, steps) for steps in (TRACE_STEPS, REPEATED_STEPS))
+    except RunError:
+        _refuse_old_api(task)
+        raise
+    if is_close(trace[: len(again)], again):
+        return trace
+    log.warning(
+        "This task's reset(seed=...) does not repeat, so one seed will not give one result, "
+        "evaluations have no fixed starts, and a resume is not exact. Draw from self.np_random."
+    )
+    return None
+
+
+def _trace(task: Task, steps: int) -> list[float]:
+    """A few numbers from a seeded episode under fixed actions."""
+    spaces, random = task.spaces, np.random.default_rng(0)
+    weights = random.uniform(0.5, 1.5, spaces.observation_size)
+    low, high = (0, 1) if spaces.discrete else spaces.bounds
+    with seeded_globals(0, "trace"):
+        trace: list[Any] = [task.reset(0) @ weights]
+        for _ in range(steps):
+            action = low + (high - low) * random.random(spaces.action_size)
+            observation, reward, terminated, truncated = task.step(spaces.for_env(action), 1)
+            trace += [observation @ weights, reward]
+            if terminated or truncated:
+                trace += [terminated, task.reset(0) @ weights]
+    return [float(f"{value:.6g}") for value in trace]
+
+
+def _answers(reference: str, role: str, task: Task) -> list[float]:
+    """What a function gives for fixed rows of several sizes, summed in groups."""
+    function = transition_function(reference, role, task.spaces)
+    assert function is not None
+    generator, sizes = torch.Generator().manual_seed(0), torch.logspace(-2, 2, 512)[:, None]
+    state, following = (
+        torch.randn(2, 512, task.spaces.observation_size, generator=generator) * sizes
+    )
+    action = torch.rand(512, task.spaces.action_size, generator=generator) * 2 - 1
+    with torch.no_grad(), seeded_globals(0, "trace"):
+        values = function(state, action, following).double().nan_to_num(0, 0, 0)
+    return [float(f"{value:.6g}") for value in values.view(16, -1).sum(1).tolist()]
+
+
+def _refuse_old_api(task: Task) -> None:
+    env = task.env.unwrapped
+    parameters = inspect.signature(env.reset).parameters
+    fault = "" if "seed" in parameters or "**" in str(parameters) else "its reset takes no seed"
+    try:
+        if not fault and not _is_pair(env.reset(seed=0)):
+            fault = "its reset returns no info"
+        elif not fault and len(env.step(env.action_space.sample())) == 4:
+            fault = "its step returns four values"
+    except Exception:  # another fault, which the caller reports
+        return
+    if fault:
+        raise InputError(
+            f"The task follows the old Gym API: {fault}. reset(*, seed=None, options=None) must "
+            "return (observation, info), and step must return (observation, reward, terminated, "
+            "truncated, info)."
+        )
+
+
+def _is_pair(returned: Any) -> bool:
+    return isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], dict)
