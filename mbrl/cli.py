@@ -118,10 +118,14 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("--dry-run", action="store_true", help="validate and list the runs")
 
     add = command("report", commands.report)
-    add("paths", nargs="+", metavar="PATH", help="run folders, CSV files, or wandb:ENTITY/PROJECT")
+    add("paths", nargs="+", metavar="PATH", help="folders, logs, or wandb:ENTITY/PROJECT")
     add("--out", type=Path, default=Path("report"), metavar="DIR", help="[report]")
     add("--threshold", type=_number, metavar="RETURN", help="the return that counts as reached")
     add("--baseline", metavar="METHOD", help="the method to compare the others with")
+    add("--band", choices=["ci", "sem", "range", "seeds"], default="ci", help="around a mean [ci]")
+    add("--rename", action="append", default=[], metavar="OLD=NEW", help="a method or a task")
+    add("--x", metavar="COLUMN", help="the column to take for the steps")
+    add("--y", metavar="COLUMN", help="the column, tag or metric to take for the return")
 
     add = command("push", commands.push)
     add("folders", nargs="+", type=Path, metavar="DIR")

@@ -1,14 +1,17 @@
 """What each command does and prints. A docstring here is the command's help."""
 
 import statistics
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from mbrl.config.methods import METHODS
 from mbrl.config.resolve import chosen_settings
-from mbrl.errors import InputError
+from mbrl.errors import InputError, RunError
 from mbrl.runs.folder import Run, find_runs
+
+SHOWN_SOURCES = 40
 
 
 def train(
@@ -79,7 +82,7 @@ def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run
 
     study = read_study(file, out)
     if dry_run:
-        sweeps.check_tasks(study.jobs)
+        sweeps.check_tasks(study.jobs, study.slurm.memory_bytes * (launcher == "slurm"))
         for job in study.jobs:
             status = job.run.status if job.run.info_file.exists() else "new"
             print(f"{job.label}: {job.config.steps:,} steps, {status}, {job.run.path}")
@@ -93,24 +96,42 @@ def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run
     return 1 if failures else 0
 
 
-def report(paths: list[str], out: Path, threshold: float | None, baseline: str | None) -> None:
-    """Summarise runs as a page, figures and tables."""
-    from mbrl.analysis.report import write_report
+def report(
+    paths: list[str],
+    out: Path,
+    threshold: float | None,
+    baseline: str | None,
+    rename: list[str],
+    **view: Any,
+) -> None:
+    """Summarise runs and other programs' logs as a page, figures and tables."""
+    from mbrl.analysis.report import View, write_report
 
-    summary = write_report(paths, out, threshold, baseline)
+    read, summary = write_report(paths, out, threshold, baseline, rename, View(**view))
+    _print_table(list(read.columns), read[:SHOWN_SOURCES].itertuples(index=False))
+    print(
+        f"... and {len(read) - SHOWN_SOURCES:,} more, in the report.\n"
+        * (len(read) > SHOWN_SOURCES)
+    )
     _print_table(list(summary.columns), summary.itertuples(index=False))
     print(f"Wrote {out / 'report.html'}")
 
 
-def push(folders: list[Path], project: str | None, entity: str | None) -> None:
+def push(folders: list[Path], project: str | None, entity: str | None) -> int:
     """Send finished or interrupted runs to Weights & Biases."""
     from mbrl.runs import wandb_mirror
 
     found = {folder: find_runs(folder) for folder in folders}
     if empty := [folder for folder, runs in found.items() if not runs]:
         raise InputError(f"{empty[0]} holds no run.")
+    failures = 0
     for run in (run for runs in found.values() for run in runs):
-        print(f"{run.path}: {wandb_mirror.push(run, project, entity)}")
+        try:
+            print(f"{run.path}: {wandb_mirror.push(run, project, entity)}")
+        except (InputError, RunError) as error:  # the other runs are still sent
+            print(f"mbrl: {error}", file=sys.stderr)
+            failures = max(failures, 2 if isinstance(error, InputError) else 1)
+    return failures
 
 
 def methods() -> None:

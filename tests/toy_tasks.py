@@ -32,6 +32,9 @@ class Point(gym.Env):
                 raise ValueError("the motor fell off")
             while self.fault == "wait" and Path("armed").exists():
                 time.sleep(0.1)
+            if self.fault == "hoard":
+                self.hoard = np.ones(200_000_000)
+                time.sleep(60)
             if self.fault.startswith("SIG"):
                 os.kill(os.getpid(), getattr(signal, self.fault))
             observation[0] = np.nan if self.fault == "observation" else observation[0]
@@ -82,6 +85,14 @@ class Clock(gym.Env):
     def step(self, action):
         self.tick += 1
         return np.float32([self.tick]), self.tick, False, self.tick >= 10, {}
+
+
+class Drawn(Clock):
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((16, 16, 3), 20 * self.tick, np.uint8)
 
 
 class Doubled(gym.RewardWrapper):

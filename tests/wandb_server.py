@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ENTITY = "team"
@@ -14,9 +15,9 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
         pass
 
-    def reply(self, content):
+    def reply(self, content, status=200):
         body = json.dumps(content).encode()
-        self.send_response(200)
+        self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -26,10 +27,6 @@ class Handler(BaseHTTPRequestHandler):
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         return gzip.decompress(data) if self.headers.get("Content-Encoding") == "gzip" else data
 
-    def do_HEAD(self):
-        self.send_response(200)
-        self.end_headers()
-
     def do_PUT(self):
         self.body()
         self.reply({})
@@ -37,9 +34,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.body())
         if self.path.endswith("/file_stream"):
+            time.sleep(self.server.delay if request.get("files") else 0)
             self.server.stream(self.path.split("/")[-2], request.get("files", {}))
             return self.reply({"exitcode": None, "limits": {}})
         name = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
+        run = (request.get("variables") or {}).get("name")
+        if name == "UpsertBucket" and run in self.server.deleted:
+            message = f"run {run} was previously created and deleted; try a new run id"
+            return self.reply({"errors": [{"message": message}]}, 409)
         answer = getattr(self.server, name, None)
         self.reply({"data": answer(request.get("variables") or {}) if answer else {}})
 
@@ -51,6 +53,7 @@ class WandbServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.history_pages = {}, 0
+        self.deleted, self.delay = set(), 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def add_run(self, name, config="{}", history=()):
@@ -67,15 +70,17 @@ class WandbServer(ThreadingHTTPServer):
 
     def node(self, name):
         run, last = self.runs[name], len(self.runs[name]["history"]) - 1
+        project, entity = run.get("project") or "project", run.get("entity") or ENTITY
         return {
-            **{"id": name, "name": name, "displayName": name, "state": "finished", "tags": []},
+            **{"id": name, "name": name, "state": "finished", "tags": run.get("tags") or []},
+            "displayName": run.get("displayName") or name,
             **{"config": run["config"], "summaryMetrics": run["summary"], "systemMetrics": "{}"},
             **{"historyLineCount": last + 1, "eventsLineCount": 0, "logLineCount": 0},
             "historyTail": json.dumps([json.dumps(row) for row in run["history"][-1:]]),
             "eventsTail": "[]",
             "wandbConfig": '{"t": 1}',
             "historyKeys": {"lastStep": last},
-            "project": {"id": "1", "name": "project", "entity": {"id": "1", "name": ENTITY}},
+            "project": {"id": "1", "name": project, "entity": {"id": "1", "name": entity}},
         }
 
     def Viewer(self, variables):
@@ -91,7 +96,8 @@ class WandbServer(ThreadingHTTPServer):
         name = variables.get("name") or variables["id"]
         run = self.add_run(name)
         run["config"] = variables.get("config") or run["config"]
-        run["group"] = variables.get("groupName") or run.get("group")
+        for key in ("groupName", "displayName", "tags", "project", "entity", "sweep"):
+            run[key] = variables.get(key) or run.get(key)
         return {"upsertBucket": {"bucket": self.node(name), "inserted": True}}
 
     def Runs(self, variables):

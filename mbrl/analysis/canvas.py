@@ -2,29 +2,34 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import cycle, product
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
+from mbrl.errors import InputError
+
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 PALETTE = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    *("#882255", "#999933", "#332288", "#888888"),
+    *("#882255", "#999933", "#332288", "#888888", "#44AA99", "#AA4499", "#663300"),
 )
 Style = dict[str, Any]
+Styles = Mapping[str, Style]
 PANEL_INCHES = (3.6, 2.7)
 MAX_LEGEND = 40
 
 
-def style() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.rc_context(
         {
             "text.parse_math": False,  # a $ in a run's name is a dollar
             "font.size": 9,
@@ -38,7 +43,16 @@ def style() -> AbstractContextManager[None]:
             "pdf.fonttype": 42,
             "savefig.dpi": 130,
         }
-    )
+    ):
+        yield
+
+
+class StyledFigure(Figure):
+    """Saves in the style that it was drawn in, so that its PDF embeds TrueType fonts."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with style():
+            super().savefig(*args, **options)
 
 
 def method_styles(methods: Iterable[str]) -> dict[str, Style]:
@@ -48,6 +62,24 @@ def method_styles(methods: Iterable[str]) -> dict[str, Style]:
         method: {"color": colour, "marker": marker, "markersize": 3, "markevery": 0.15}
         for method, (marker, colour) in zip(methods, looks, strict=False)
     }
+
+
+_seen: dict[str, None] = {}  # the methods drawn so far, in order
+
+
+def styles_of(methods: Iterable[str], chosen: Mapping[str, Any] | None = None) -> dict[str, Style]:
+    """Unless one is chosen, a method keeps the look that it was first drawn with."""
+    methods, chosen = list(methods), chosen or {}
+    _seen.update(dict.fromkeys(method for method in methods if method not in chosen))
+    own = {
+        name: look if isinstance(look, dict) else {"color": look} for name, look in chosen.items()
+    }
+    styles = method_styles(_seen) | own
+    return {method: styles[method] for method in methods}
+
+
+def visible(look: Style, points: int) -> Style:
+    return Style(look, marker="o") if points == 1 else look
 
 
 def short_number(value: float, position: int | None = None) -> str:
@@ -67,7 +99,7 @@ def grid(
     per_row = max(1, int(width / (0.7 + 0.065 * max(map(len, labels), default=0))))
     below = 0.55 + 0.2 * math.ceil(len(labels) / per_row)
     height = rows * PANEL_INCHES[1] + below - 0.3
-    figure = Figure((width, height))
+    figure = StyledFigure((width, height))
     margins = {"left": 0.75 / width, "right": 1 - 0.2 / width, "top": 1 - 0.45 / height}
     figure.subplots_adjust(**margins, bottom=below / height, wspace=0.3, hspace=0.5)
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
@@ -82,6 +114,18 @@ def grid(
             handles[:MAX_LEGEND], labels, loc="lower center", ncols=per_row, frameon=False
         )
     return figure, panels
+
+
+def panels(titles: list[str], legend: Styles, given: Any) -> tuple[Figure, list[Axes]]:
+    """A new grid, or the user's own Axes, whose legend is left to them."""
+    if given is None:
+        return grid(titles, legend, 3 if len(titles) <= 9 else 4)
+    axes = list(np.ravel(given))
+    if len(axes) < len(titles):
+        raise InputError(f"ax needs one Axes for each of {', '.join(titles)}.")
+    for panel, title in zip(axes, titles, strict=False):
+        panel.set_title(title)
+    return axes[0].get_figure(root=True), axes[: len(titles)]
 
 
 def log_axis(panel: Axes) -> None:

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 from mbrl.tasks.fingerprint import OF_TASK, mismatch
 
 # These do not change what is learned.
-_NEUTRAL = ("seed", "threads", "device", "eval.every", "eval.episodes", "checkpoint.", "wandb.")
+_NEUTRAL = (
+    "seed",
+    "threads",
+    "device",
+    "eval.every",
+    "eval.episodes",
+    "checkpoint.",
+    "wandb.",
+    "tensorboard",
+)
 _OF_TASK = ("task.args.", "task.wrappers")
 _MADE = {"task.id": OF_TASK, "task.reward": ("reward",), "task.termination": ("termination",)}
 

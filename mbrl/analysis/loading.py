@@ -1,89 +1,100 @@
-"""Tidy frames from run folders, W&B projects and CSV files."""
+"""Tidy frames from run folders, other programs' logs and W&B projects."""
 
 import logging
+import math
 import os
-from collections.abc import Iterable
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mbrl.analysis.csv_curves import read_curves
 from mbrl.analysis.labels import Record, labels
-from mbrl.analysis.wandb_history import read_project
-from mbrl.errors import InputError
-from mbrl.runs.folder import Run, find_runs
+from mbrl.analysis.logs.columns import Choice, not_found
+from mbrl.analysis.logs.curves import RUN, Log
+from mbrl.analysis.sources import Source, gather
+from mbrl.errors import InputError, unknown
 
 log = logging.getLogger("mbrl")
-Source = str | os.PathLike[str]
-RUN = ["task", "method", "seed"]
 CURVE = [*RUN, "real_steps", "return", "cpu_seconds", "status"]
+SOMETIMES = ("offline_rounds", "sd", "seeds")
+Sources = Source | Iterable[Source]
 
 
-def load_curves(*sources: Source | Iterable[Source]) -> pd.DataFrame:
+class Loaded(NamedTuple):
+    curves: pd.DataFrame
+    metrics: pd.DataFrame
+    sources: pd.DataFrame
+
+
+def load_curves(*sources: Sources, x: str | None = None, y: str | None = None) -> pd.DataFrame:
     """One row per evaluation: task, method, seed, real_steps, return, cpu_seconds and status.
 
-    A source is a folder with runs below it, a CSV file, or "wandb:ENTITY/PROJECT". Where runs
-    differ in task arguments or settings, their `task` or `method` says so. Published means have
-    no seed, and the further columns `sd` and `seeds`.
+    A source is a folder with runs or logs below it, a log, or "wandb:ENTITY/PROJECT". `x` and `y`
+    name the columns or tags to take for the steps and the return. Where runs differ in task
+    arguments or settings, their `task` or `method` says so. Published means have no seed, and the
+    further columns `sd` and `seeds`; offline runs have `offline_rounds`.
     """
-    return load(*sources)[0]
+    return load(*sources, x=x, y=y).curves
 
 
-def load_metrics(*sources: Source | Iterable[Source]) -> pd.DataFrame:
+def load_metrics(*sources: Sources) -> pd.DataFrame:
     """One row per round: task, method, seed, status, and a column for every logged value."""
-    return load(*sources)[1]
+    return load(*sources).metrics
 
 
-def load(*sources: Source | Iterable[Source]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The curves and the metrics."""
-    records, files = _gather(sources)
-    metrics = _metrics(records)
-    curves = _evaluations(metrics)
-    tables = [curves] if records else []
-    for file in files:
-        tables.append(_with_own_seeds(read_curves(file), tables, file))
-    curves = pd.concat(tables, ignore_index=True).astype({"seed": "Int64", "real_steps": int})
-    curves = curves[[*CURVE, *(name for name in ("sd", "seeds") if name in curves)]]
-    return curves.sort_values([*RUN, "real_steps"], ignore_index=True), metrics
+def load_sources(*sources: Sources, x: str | None = None, y: str | None = None) -> pd.DataFrame:
+    """Which file became which task, method and seed, from which columns; and what was skipped."""
+    return load(*sources, x=x, y=y).sources
 
 
-def _gather(sources: Iterable[Source | Iterable[Source]]) -> tuple[list[Record], list[Path]]:
-    records: list[Record] = []
-    runs: dict[Path, Run] = {}
-    files: dict[Path, Path] = {}
-    for given in sources:
-        for source in [given] if isinstance(given, str | os.PathLike) else given:
-            path = Path(source).expanduser()
-            if isinstance(source, str) and source.startswith("wandb:"):
-                records += read_project(source.removeprefix("wandb:"))
-            elif path.is_file():
-                files[path.resolve()] = path
-            elif not path.exists():
-                raise InputError(f"{path} does not exist.")
-            elif found := find_runs(path):
-                runs |= {run.path.resolve(): run for run in found}
-            elif tables := sorted(path.rglob("*.csv")):
-                files |= {table.resolve(): table for table in tables}
-            else:
-                raise InputError(f"{path} holds no run and no CSV file.")
-    for run in runs.values():
-        info = run.info
-        records.append(
-            Record(
-                run.settings,
-                info["overrides"],
-                info["status"],
-                run.metrics,
-                str(run.path),
-                info.get("made"),
-            )
-        )
-    if not records and not files:
-        raise InputError("There is nothing to load: name a folder of runs, or a CSV file.")
-    return records, list(files.values())
+def load(*sources: Sources, x: str | None = None, y: str | None = None) -> Loaded:
+    listed = [
+        source
+        for given in sources
+        for source in ([given] if isinstance(given, str | os.PathLike) else given)
+    ]
+    records, logs, skipped = gather(listed, Choice(x, y))
+    metrics, described = _metrics(records)
+    tables, taken = [], defaultdict[tuple[str, str], set[int]](set)
+    if records:
+        for name in (name for name in (x, y) if name and name not in metrics and not logs):
+            raise not_found("The runs' log", f"metric named {name}", metrics.columns[4:])
+        own_x = x if x and x in metrics else "real_steps"
+        own_y = y if y and y in metrics else "eval/return"
+        tables.append(_evaluations(metrics, own_x, own_y))
+        described = [row | {"x": own_x, "y": own_y, "note": ""} for row in described]
+        for row in described:
+            taken[row["task"], row["method"]].add(row["seed"])
+    for each in sorted(
+        logs, key=lambda each: "seed" not in each.table and "seed" not in each.names
+    ):
+        tables.append(_named(each, taken, described))
+    described += [{"source": str(file), "note": f"skipped: {why}"} for file, why in skipped.items()]
+
+    curves = pd.concat(tables, ignore_index=True).astype({"seed": "Int64"})
+    if (curves["real_steps"] % 1 == 0).all():
+        curves = curves.astype({"real_steps": int})
+    curves = curves.reindex(columns=[*CURVE, *(name for name in SOMETIMES if name in curves)])
+    curves = curves.sort_values([*RUN, "real_steps"], ignore_index=True)
+    table = pd.DataFrame(described, columns=["source", *RUN, "x", "y", "note"], dtype=object)
+    return Loaded(curves, metrics, table.where(table.notna(), "").astype(str))
 
 
-def _metrics(records: list[Record]) -> pd.DataFrame:
+def renamed(loaded: Loaded, names: Mapping[str, str]) -> Loaded:
+    """With new names for methods or tasks. Two that get one name are pooled."""
+    known = {*loaded.curves["task"], *loaded.curves["method"]}
+    for name in names.keys() - known:
+        raise unknown("method or task", name, sorted(known))
+    replacements = {"task": dict(names), "method": dict(names)}
+    runs = loaded.curves[RUN].drop_duplicates().replace(replacements)
+    if (twice := runs[runs.duplicated()]).size:
+        task, method, seed = twice.iloc[0]
+        raise InputError(f"The new names give {method} on {task} two runs of seed {seed}.")
+    return Loaded(*(frame.replace(replacements) for frame in loaded))
+
+
+def _metrics(records: list[Record]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     kept: dict[tuple[str, str, int], Record] = {}
     for (task, method), record in zip(labels(records), records, strict=True):
         key = (task, method, record.settings["seed"])
@@ -97,24 +108,47 @@ def _metrics(records: list[Record]) -> pd.DataFrame:
         for row in record.rows or [{"real_steps": 0}]
     ]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*RUN, "status", "real_steps"])
-    return frame.astype({name: float for name in frame if "/" in name})
+    described = [dict(zip(RUN, key, strict=True), source=each.source) for key, each in kept.items()]
+    return frame.astype({name: float for name in frame if "/" in name}), described
 
 
-def _evaluations(metrics: pd.DataFrame) -> pd.DataFrame:
+def _evaluations(metrics: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
     """A run that never reached an evaluation keeps one row, without a return."""
-    names = {"eval/return": "return", "time/cpu_seconds": "cpu_seconds"}
-    curves = metrics.rename(columns=names).reindex(columns=CURVE)
-    return curves[curves["return"].notna() | ~curves.duplicated(RUN)]
+    chosen = {"real_steps": x, "return": y, "cpu_seconds": "time/cpu_seconds"}
+    curves = metrics[[*RUN, "status", *(name for name in SOMETIMES[:1] if name in metrics)]]
+    curves = curves.assign(**{role: metrics.get(name, math.nan) for role, name in chosen.items()})
+    curves = curves.fillna({"real_steps": 0})
+    has_any = curves["return"].notna().groupby([curves[key] for key in RUN]).transform("any")
+    return curves[curves["return"].notna() | ~(has_any | curves.duplicated(RUN))]
 
 
-def _with_own_seeds(table: pd.DataFrame, others: list[pd.DataFrame], file: Path) -> pd.DataFrame:
-    """A file that names no seed is the next seed of its task and method."""
-    taken = {tuple(run) for other in others for run in other[RUN].drop_duplicates().to_numpy()}
-    if "seed" not in table:
-        pairs = set(zip(table["task"], table["method"], strict=True))
-        seeds = [seed for *pair, seed in taken if tuple(pair) in pairs and not pd.isna(seed)]
-        return table.assign(seed=max(seeds, default=-1) + 1)
-    for task, method, seed in table[RUN].dropna().drop_duplicates().to_numpy():
-        if (task, method, seed) in taken:
-            raise InputError(f"{file} repeats seed {seed:g} of {method} on {task}.")
+def _named(
+    found: Log, taken: dict[tuple[str, str], set[int]], described: list[dict[str, Any]]
+) -> pd.DataFrame:
+    """A log whose seed is unknown, or only guessed and taken, gets the next free one."""
+    table, names = found.table, {"status": "complete"} | found.names
+    is_stated = "seed" in table or "seeds" in table
+    table = table.assign(**{role: name for role, name in names.items() if role not in table})
+    if "seeds" in table and "seed" not in found.table:
+        table["seed"] = math.nan
+    pairs = [*dict.fromkeys(zip(table["task"], table["method"], strict=True))]
+    if not is_stated:
+        seed = int(names.get("seed", max(len(taken[pair]) for pair in pairs)))
+        while any(seed in taken[pair] for pair in pairs):
+            seed += 1
+        table["seed"] = seed
+
+    seeds: dict[tuple[str, str], list[int]] = {pair: [] for pair in pairs}
+    for task, method, seed in dict.fromkeys(zip(*(table[key] for key in RUN), strict=True)):
+        if seed in taken[task, method]:
+            raise InputError(
+                f"{found.source} repeats seed {seed:g} of {method} on {task}. Give the files a "
+                "task or method column, or folders that tell them apart."
+            )
+        if not math.isnan(seed):
+            taken[task, method].add(int(seed))
+            seeds[task, method].append(int(seed))
+    how = {"source": str(found.source), "x": found.x, "y": found.y, "note": "; ".join(found.notes)}
+    for (task, method), own in seeds.items():
+        described.append(how | {"task": task, "method": method, "seed": ", ".join(map(str, own))})
     return table

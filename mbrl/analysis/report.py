@@ -2,7 +2,7 @@
 
 import base64
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +11,9 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mbrl.analysis import canvas, measures, plots, tables
-from mbrl.analysis.loading import load
-from mbrl.analysis.plots import Panel
+from mbrl.analysis import canvas, comparisons, curve_plots, measures, metric_plots, tables
+from mbrl.analysis.loading import Loaded, load, renamed
+from mbrl.analysis.metric_plots import Panel
 from mbrl.errors import InputError
 
 
@@ -64,13 +64,37 @@ _SCHEDULE = [
 ]
 
 
+CRASHES = (
+    "From its crash on, a seed counts with the lowest return of its task, and reaches no threshold."
+)
+_BANDS = {
+    "ci": "with 95% intervals",
+    "sem": "with their standard errors",
+    "range": "with the seeds' range",
+    "seeds": "with a thin line for each seed",
+}
+
+
+class View(NamedTuple):
+    band: str = "ci"
+    x: str | None = None
+    y: str | None = None
+
+
 def write_report(
-    sources: list[str], out: Path, threshold: float | None = None, baseline: str | None = None
-) -> pd.DataFrame:
-    """Returns the summary table, as text."""
-    curves, metrics = load(sources)
+    sources: list[str],
+    out: Path,
+    threshold: float | None = None,
+    baseline: str | None = None,
+    renames: Sequence[str] = (),
+    view: View = View(),  # noqa: B008
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Returns how each source was read, and the summary table, as text."""
+    loaded = load(sources, x=view.x, y=view.y)
+    names = dict(_old_and_new(text, loaded) for text in renames)
+    curves, metrics, read = renamed(loaded, names) if names else loaded
     if baseline is not None:
-        measures.check_baseline(curves, baseline)
+        comparisons.check_baseline(curves, baseline := names.get(baseline, baseline))
     finals = tables.final_returns(curves)
     thresholds = _thresholds(finals, threshold, baseline)
     try:
@@ -84,13 +108,23 @@ def write_report(
         warnings.filterwarnings("ignore", "Glyph .* missing")
         items = [
             *_tables(curves, finals, thresholds, baseline),
-            *_figures(curves, metrics, thresholds),
+            *_figures(curves, metrics, thresholds, view),
+            Item("sources", "Sources", "What each file became, and from which columns.", read),
         ]
         sections = [section for item in items if (section := _write(item, out))]
     template = files("mbrl.analysis").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True).render(sections=sections)
+    page = jinja2.Template(template, autoescape=True).render(sections=sections, view=view)
     (out / "report.html").write_text(page, encoding="utf-8")
-    return tables.readable(finals)
+    return read, tables.readable(finals)
+
+
+def _old_and_new(text: str, loaded: Loaded) -> tuple[str, str]:
+    """OLD=NEW, where either may hold an = itself."""
+    known = {*loaded.curves["task"], *loaded.curves["method"]}
+    splits = [(text[:at], text[at + 1 :]) for at, mark in enumerate(text) if mark == "="]
+    if not splits or not splits[-1][1]:
+        raise InputError(f"--rename takes OLD=NEW, not {text!r}.")
+    return next((pair for pair in reversed(splits) if pair[0] in known), splits[-1])
 
 
 def _thresholds(
@@ -110,62 +144,95 @@ def _tables(
     yield Item(
         "summary",
         "Final return",
-        "The mean of the last evaluation over the counted seeds, which are those that reached it. "
-        "Intervals resample seeds; one seed gives none.",
+        "The mean over seeds, at the most steps that a method's complete seeds all reached. "
+        f"{CRASHES} One seed, or seeds that are all equal, give no interval.",
         finals,
+    )
+    yield Item(
+        "published",
+        "Beside published results",
+        "Above or below where Welch's t-test has p < 0.05, and otherwise level. The tests are not "
+        "corrected for their number.",
+        comparisons.against_published(curves),
     )
     if not thresholds:
         return
     yield Item(
         "efficiency",
         "Cost of reaching the threshold",
-        "Medians over all seeds. The area is the mean return along the curve, over the steps that "
-        "the task's runs share.",
+        "Medians over all seeds. The area is the mean return along the curve, up to the budget "
+        f"that the task's complete runs share. {CRASHES}",
         tables.efficiency(curves, thresholds),
     )
     if baseline is not None:
         yield Item(
             "samples_saved",
             f"Real samples saved against {baseline}",
-            "A share of the baseline's mean steps to the threshold. A seed that never reached it "
-            "counts with the whole budget, so the figure is then only a bound.",
-            measures.samples_saved(curves, baseline, thresholds),
+            "A share of the baseline's mean steps to the threshold. A seed that crashed before it "
+            "got there counts with the longer budget of the two methods. So does one of the method "
+            "that never got there, and one of the baseline with its own steps; the figure is then "
+            "only a bound.",
+            comparisons.samples_saved(curves, baseline, thresholds),
         )
         yield Item(
             "improvement",
             f"Probability of improvement over {baseline}",
-            "At the most steps that each task's runs share. A missing seed loses.",
-            measures.probability_of_improvement(curves, baseline),
+            "At the budget that the two methods share. A crashed seed loses, and one that is on "
+            "its way is left out.",
+            comparisons.probability_of_improvement(curves, baseline),
         )
     if len(thresholds) > 1:
         yield Item(
             "iqm",
             "Interquartile mean",
-            "At the most steps that each task's runs share, with its lowest return as 0 and its "
-            "highest as 1. A missing seed scores 0. Compare only methods that ran the same tasks.",
-            measures.interquartile_mean(curves),
+            "At the budget that each task's complete runs share, with its lowest return as 0 and "
+            f"its highest as 1. {CRASHES} Compare only methods that ran the same tasks.",
+            comparisons.interquartile_mean(curves),
         )
 
 
 def _figures(
-    curves: pd.DataFrame, metrics: pd.DataFrame, thresholds: dict[str, float]
+    curves: pd.DataFrame, metrics: pd.DataFrame, thresholds: dict[str, float], view: View
 ) -> Iterator[Item]:
     ordered = curves.assign(published=curves["seed"].isna()).sort_values(["published", "method"])
     styles = canvas.method_styles(ordered["method"].unique())
-    bands = "Means over seeds with 95% intervals. A line is faint where some seeds have no data."
-    yield Item("return", "Return against real steps", bands, plots.return_figure(curves, styles))
-    by_time = plots.return_figure(curves, styles, "cpu_seconds")
-    yield Item("return_by_time", "Return against CPU time", "Evaluation time is left out.", by_time)
+    y = view.y or "return"
+
+    def against(x: str) -> Figure | None:
+        if x not in curves or curves[[x, "return"]].dropna().empty:
+            return None
+        figure = curve_plots.plot_curves(curves, view.band, x=x, colors=styles, with_mean=True)
+        for panel in figure.axes:
+            panel.set_ylabel(panel.get_ylabel().replace("return", y))
+            panel.set_xlabel(view.x if view.x and x == "real_steps" else panel.get_xlabel())
+        return figure
+
+    title = view.y or "Return"
+    bands = f"Means over seeds, {_BANDS[view.band]}. A line is faint where some seeds have no data."
+    yield Item("return", f"{title} against {view.x or 'real steps'}", bands, against("real_steps"))
+    yield Item(
+        "return_by_rounds", f"{title} against offline rounds", bands, against("offline_rounds")
+    )
+    caption = "Evaluation time is left out."
+    yield Item("return_by_time", f"{title} against CPU time", caption, against("cpu_seconds"))
     if thresholds:
-        figure = plots.threshold_figure(measures.time_to_threshold(curves, thresholds), styles)
+        figure = curve_plots.plot_thresholds(curves, thresholds, colors=styles)
         yield Item("threshold", "Steps to the threshold", "One mark per seed.", figure)
+    if len(thresholds) > 1:
+        figure = curve_plots.plot_profiles(curves, colors=styles)
+        yield Item("profile", "Performance profile", "Of the interquartile mean's scores.", figure)
     for (name, title, caption), panels in _METRIC_FIGURES.items():
-        yield Item(name, title, caption, plots.metric_figure(metrics, styles, panels))
+        yield Item(name, title, caption, metric_plots.metric_figure(metrics, styles, panels))
     caption = "Each round's plan and what came of it, as means over seeds."
     yield Item(
-        "schedule", "Schedule", caption, plots.metric_figure(_scheduled(metrics), styles, _SCHEDULE)
+        "schedule",
+        "Schedule",
+        caption,
+        metric_plots.metric_figure(_scheduled(metrics), styles, _SCHEDULE),
     )
-    yield Item("phases", "Time per phase", "Means over seeds.", plots.phase_figure(metrics, styles))
+    yield Item(
+        "phases", "Time per phase", "Means over seeds.", metric_plots.phase_figure(metrics, styles)
+    )
 
 
 def _scheduled(metrics: pd.DataFrame) -> pd.DataFrame:

@@ -14,15 +14,16 @@ from mbrl.analysis.resampling import bootstrap, mean
 
 
 def final_returns(curves: pd.DataFrame) -> pd.DataFrame:
-    """Per task and method, at the last step that any of its seeds reached."""
+    """Per task and method, at the most steps that all its complete seeds have reached.
+
+    A crashed seed counts with its task's lowest return. One that is on its way is left out.
+    """
     rows = []
-    for (task, method), group in curves.groupby(GROUP):
-        steps, last = group["real_steps"].max(), group.iloc[-1]
-        row = {"task": task, "method": method, "real_steps": steps}
-        if group["seed"].isna().all():
-            published = {"return": last["return"], "seeds": last["seeds"], "note": "published mean"}
-            rows.append(row | published)
-            continue
+    for (task, method), group in curves[curves["seed"].isna()].groupby(GROUP):
+        last = group.iloc[-1][["real_steps", "return", "seeds"]].to_dict()
+        rows.append({"task": task, "method": method, "note": "published mean"} | last)
+    for (task, method), group in measures.seeded(curves).groupby(GROUP):
+        steps = measures.common_budgets(group)[task]
         seeds = measures.return_at(group, steps)
         returns = seeds["return"].dropna()
         value, low, high = bootstrap(mean, [returns]) if len(returns) else (math.nan,) * 3
@@ -32,8 +33,11 @@ def final_returns(curves: pd.DataFrame) -> pd.DataFrame:
             f"{name}: seed {', '.join(map(str, found['seed']))}"
             for name, found in seeds[odd].groupby(status[odd])
         ]
+        if (longest := group["real_steps"].max()) > 1.05 * steps:
+            notes.append(f"the longest seed has {longest:,.0f} steps")
         cpu = group.loc[group["real_steps"] == steps, "cpu_seconds"].mean()
-        row |= {"return": value, "low": low, "high": high, "worst": returns.min()}
+        row = {"task": task, "method": method, "real_steps": steps, "return": value}
+        row |= {"low": low, "high": high, "worst": returns.min()}
         row |= {"counted": len(returns), "seeds": len(seeds), "cpu_seconds": cpu}
         rows.append(row | {"note": "; ".join(notes)})
     columns = ["real_steps", "return", "low", "high", "worst", "counted", "seeds", "cpu_seconds"]
@@ -56,7 +60,7 @@ def efficiency(curves: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.Data
         cpu_seconds=("cpu_seconds", "median"),
         area=("area", "mean"),
         area_seeds=("area", "count"),
-        area_until=("budget", "first"),
+        budget=("budget", "first"),
     )
 
 
@@ -73,7 +77,8 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     """All text, with `low` and `high` as one interval."""
     text = table.astype(object).map(_format)
     if "low" in text:
-        text["low"] = (text["low"] + " to " + text.pop("high")).where(table["low"].notna(), "–")
+        has_width = table["low"] < table["high"]  # equal seeds say nothing of the spread
+        text["low"] = (text["low"] + " to " + text.pop("high")).where(has_width, "–")
     text = text.rename(columns={"low": "95% interval"})
     return text.rename(columns=lambda name: name.replace("_", " ").replace("cpu", "CPU"))
 
@@ -115,7 +120,7 @@ def to_latex(text: pd.DataFrame) -> str:
     def line(cells: list[str]) -> str:
         return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\\n"
 
-    align = "".join("l" if name in (*GROUP, "note") else "r" for name in text.columns)
+    align = "".join("l" if name in (*GROUP, "note", "source") else "r" for name in text.columns)
     body = "".join(map(line, text.to_numpy().tolist()))
     head = f"\\begin{{tabular}}{{{align}}}\n\\toprule\n{line(list(text.columns))}\\midrule\n"
     return f"{head}{body}\\bottomrule\n\\end{{tabular}}\n"

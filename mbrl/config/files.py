@@ -1,6 +1,6 @@
 """Settings as flat, dotted keys, and as TOML files."""
 
-import codecs
+import io
 import json
 import tomllib
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+from charset_normalizer import from_bytes
 
 from mbrl.config.presets import Settings
 from mbrl.config.settings import Config
@@ -17,28 +18,19 @@ MAX_FILE_BYTES = 1_000_000
 NONE, TUPLE = "python-none", "python-tuple"
 
 
-def decode_text(data: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, any line end."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def read_text(path: Path) -> str:
+    """As editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line end."""
+    found = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
+    return io.StringIO(str(found.best() or ""), newline=None).read()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over 1 MB, the limit for a settings file.")
+        return from_toml(read_text(path).rstrip("\n") + "\n")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over 1 MB, the limit for a settings file.")
-    try:
-        return from_toml(decode_text(data).rstrip("\n") + "\n")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from mbrl.config.references import Reference
 from mbrl.config.values import (
@@ -16,6 +16,7 @@ from mbrl.config.values import (
     Ramp,
     SignedRamp,
     Size,
+    Tags,
     Weight,
     annealed,
 )
@@ -327,13 +328,29 @@ class CheckpointSettings(Section):
     """real steps between checkpoints, which wait for the round to end"""
 
 
+def _check_project(name: str) -> str:
+    if len(name) > 128 or set(name) & set("/\\#?%:"):
+        raise ValueError("W&B allows at most 128 characters, and none of / \\ # ? % :")
+    return name
+
+
 class WandbSettings(Section):
     mode: Literal["disabled", "offline", "online"] = "disabled"
     """whether to mirror the log to Weights & Biases"""
-    project: str = "dyna-mbrl"
-    """its project"""
+    project: Annotated[str, AfterValidator(_check_project)] = ""
+    """by default W&B's own setting, or else dyna-mbrl"""
     entity: str = ""
     """its team or user, if not your default"""
+    group: Annotated[str, Field(max_length=128)] = ""
+    """by default W&B's own setting, or else task/method"""
+    name: str = ""
+    """by default W&B's own setting, or else task/method/seed-S"""
+    tags: Tags = ()
+    """separated by commas"""
+    video: bool = False
+    """send a clip of an evaluation episode at the end"""
+    artifacts: bool = False
+    """send the policy and the model at the end"""
 
 
 class Config(Section):
@@ -359,6 +376,8 @@ class Config(Section):
     """gamma"""
     foresight: Ramp = (1.0,)
     """the share of gamma's horizon, 1 / (1 - gamma), that the agent heeds for now"""
+    tensorboard: bool = False
+    """also write the log as TensorBoard events, into the run folder"""
     task: TaskSettings = TaskSettings()
     real: RealSettings = RealSettings()
     agent: AgentSettings = AgentSettings()

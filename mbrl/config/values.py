@@ -58,6 +58,11 @@ def _parse_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _split(value: Any) -> Any:
+    """At commas only, since a tag may hold spaces."""
+    return [*filter(None, map(str.strip, value.split(",")))] if isinstance(value, str) else value
+
+
 def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -83,6 +88,9 @@ Weight = Annotated[float, Field(ge=0, allow_inf_nan=False), _number]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _number]
 Fraction = Annotated[float, Field(ge=0, le=1), _number]
 Layers = Annotated[tuple[Size, ...], Field(min_length=1, max_length=32), _list]
+Tags = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=64)], ...], BeforeValidator(_split)
+]
 PathText = Annotated[str, BeforeValidator(_path_as_text)]
 Names = Annotated[tuple[Reference, ...], _list]
 Levels = Annotated[tuple[Fraction, Fraction], _list]

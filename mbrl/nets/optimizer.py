@@ -11,7 +11,7 @@ from mbrl.nets.precision import operand
 
 
 def gradients(value: Tensor, parameters: Sequence[Tensor], keep_graph: bool = False) -> Tensor:
-    """The gradient as one vector. It is 0 for a value that nothing moves, such as a sparse reward."""
+    """The gradient as one vector. It is 0 for what nothing moves, such as a sparse reward."""
     if not value.requires_grad:
         return value.new_zeros(sum(parameter.numel() for parameter in parameters))
     parts = torch.autograd.grad(value, parameters, retain_graph=keep_graph, materialize_grads=True)

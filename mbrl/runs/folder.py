@@ -4,12 +4,13 @@ import json
 import logging
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLock, Timeout
 
 from mbrl.config import Config
 from mbrl.config.files import differences, flatten, read_toml, to_settings, to_toml
@@ -19,9 +20,15 @@ from mbrl.errors import InputError
 
 log = logging.getLogger("mbrl")
 FORMAT = 2
-FREE_TO_EDIT = ("device", "threads", "checkpoint.", "wandb.")  # in config.toml
+FREE_TO_EDIT = (
+    "device",
+    "threads",
+    "checkpoint.",
+    "wandb.",
+    "tensorboard",
+)  # they change no result
 _DEFAULTS = to_settings(Config())
-Row = dict[str, float | None]
+Row = Mapping[str, float | None]
 
 
 class Run:
@@ -87,10 +94,13 @@ class Run:
 
     @property
     def config(self) -> Config:
-        return validate(normalize(self.settings))
+        settings = self.settings
+        if self.info["format"] == 1:  # it let in a project that W&B refuses
+            settings["wandb.project"] = re.sub(r"[/\\#?%:]", "-", settings["wandb.project"])[:128]
+        return validate(normalize(settings))
 
     @property
-    def metrics(self) -> list[Row]:
+    def metrics(self) -> list[dict[str, float | None]]:
         """The log's rows. A last line that was torn in the middle of a write is left out."""
         try:
             lines = self.log_file.read_bytes().splitlines()
@@ -190,13 +200,17 @@ def update_info(run: Run, **changes: Any) -> None:
 
 @contextmanager
 def locked(run: Run) -> Iterator[None]:
-    """Makes the folder, and keeps other processes out. The lock dies with this process."""
+    """Makes the folder, and keeps other processes out. The lock dies with this process.
+
+    Without flock, the lock is a file that only its own machine can tell to be stale.
+    """
     lock = FileLock(run.path / ".lock", timeout=0)
     try:
         run.path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise InputError(f"{run.path} is in use by another process.") from None
+        advice = f" If that was killed, delete {lock.lock_file}." * isinstance(lock, SoftFileLock)
+        raise InputError(f"{run.path} is in use by another process.{advice}") from None
     except OSError as error:
         raise InputError(f"Cannot write to {run.path}: {error.strerror}.") from error
     try:

@@ -1,5 +1,7 @@
 """Refusing a run that cannot fit in memory, before anything large is made."""
 
+import math
+import os
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -9,6 +11,7 @@ from mbrl.config import Config
 from mbrl.errors import InputError
 from mbrl.tasks import Spaces
 
+LIBRARY_BYTES = 200_000_000  # the least that torch and MuJoCo take
 BUFFER_COPIES = 3  # the buffer, its snapshot, and a checkpoint that is being written
 WEIGHT_COPIES = 12  # with gradients, optimisers' moments and target networks, in the same three
 
@@ -47,13 +50,19 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
 
 
 def available_bytes() -> int:
-    return int(psutil.virtual_memory().total)
+    """The machine's memory, or a Slurm job's. Slurm counts in MiB, and 0 is no limit."""
+
+    def number(name: str) -> int:
+        return int(value) if (value := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
+
+    job = number("MEM_PER_NODE") or number("MEM_PER_CPU") * number("CPUS_ON_NODE")
+    return int(min(job * 2**20 or math.inf, psutil.virtual_memory().total))
 
 
-def check_memory(config: Config, spaces: Spaces, heads: int = 1) -> None:
-    parts, installed = estimate_bytes(config, spaces, heads), available_bytes()
-    if sum(parts.values()) > installed:
+def check_memory(config: Config, spaces: Spaces, heads: int = 1, limit: float = 0) -> None:
+    parts, limit = estimate_bytes(config, spaces, heads), limit or available_bytes()
+    if (needed := sum(parts.values()) + LIBRARY_BYTES) > limit:
         raise InputError(
-            f"This run needs about {sum(parts.values()) / 1e9:,.0f} GB of memory, and the machine "
-            f"has {installed / 1e9:,.0f} GB. Reduce {max(parts, key=parts.__getitem__)}."
+            f"This run needs about {needed / 1e9:,.1f} GB of memory, and has "
+            f"{limit / 1e9:,.1f} GB. Reduce {max(parts, key=parts.__getitem__)}."
         )

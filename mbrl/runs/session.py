@@ -18,6 +18,7 @@ from mbrl.runs.provenance import describe_run
 from mbrl.runs.recorders import Checkpoints, append_to_log
 from mbrl.runs.setup import settle
 from mbrl.runs.signals import StopSignals
+from mbrl.runs.tensorboard import TensorBoard
 from mbrl.runs.training import Callback, Training
 from mbrl.runs.wandb_mirror import WandbMirror
 from mbrl.tasks.fingerprint import mismatch
@@ -118,6 +119,8 @@ def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> N
             stack.enter_context(closing(progress)).start(training.controller.clock)
             keepers: list[Callback] = [append_to_log, checkpoints]
             viewers: list[Callback] = [mirror, progress]
+            if config.tensorboard:
+                viewers.append(stack.enter_context(closing(TensorBoard(run, config))))
             while not training.finished or training.owes_evaluation:
                 row = training.advance()
                 with signals.held():

@@ -14,11 +14,10 @@ from mbrl.config.references import FROM_PYTHON, Given
 from mbrl.config.resolve import changed, given_objects, normalize, validate
 from mbrl.config.usage import unused
 from mbrl.errors import InputError, unknown
-from mbrl.runs.folder import Run
+from mbrl.runs.folder import FREE_TO_EDIT, Run
 from mbrl.tasks.registry import proper_id
 
 log = logging.getLogger("mbrl")
-WHERE_IT_RUNS = ("device", "threads")  # may change from one sitting to the next
 OBJECTS = {
     "task": "task.id",
     "reward": "task.reward",
@@ -121,7 +120,7 @@ def settle(run: Run, wanted: Config, chosen: Settings | None = None) -> Config:
     conflicts = {
         key: pair
         for key, pair in differences(to_settings(old), new).items()
-        if key in meant and key not in WHERE_IT_RUNS
+        if key in meant and not key.startswith(FREE_TO_EDIT)
     }
     if conflicts:
         named = [f"{key} is {then!r} there, not {now!r}" for key, (then, now) in conflicts.items()]
@@ -131,4 +130,5 @@ def settle(run: Run, wanted: Config, chosen: Settings | None = None) -> Config:
             f"{run.path} holds a run with other settings: {'; '.join(named[:8])}{more}. "
             f"Choose another --out{extend}."
         )
-    return changed(old, given_objects(wanted) | {key: new[key] for key in WHERE_IT_RUNS})
+    free = [*(key for key in chosen or new if key.startswith(FREE_TO_EDIT)), "device", "threads"]
+    return changed(old, given_objects(wanted) | {key: new[key] for key in free})

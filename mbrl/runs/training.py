@@ -15,7 +15,7 @@ from mbrl.data import Batch, Buffer
 from mbrl.data.packing import pack, unpack
 from mbrl.data.seeds import seeded_globals
 from mbrl.dynamics import Dynamics
-from mbrl.errors import RunError
+from mbrl.errors import RunError, import_extra
 from mbrl.runs.evaluation import episodes
 from mbrl.runs.folder import Run, to_line
 from mbrl.runs.given_data import read_data
@@ -32,13 +32,19 @@ class Training:
     """What a callback is given: `agent`, `model`, `real_buffer`, `fresh`, `config` and `run`."""
 
     def __init__(
-        self, config: Config, run: Run | None = None, callbacks: Sequence[Callback] = ()
+        self,
+        config: Config,
+        run: Run | None = None,
+        callbacks: Sequence[Callback] = (),
+        memory: float = 0,  # in bytes, where it is not this process's
     ) -> None:
         self.config, self.run, self.callbacks = config, run, callbacks
         source = TaskSource(config.task)
+        if config.tensorboard:
+            import_extra("tensorboard", "tensorboard")
         with seeded_globals(config.seed, "evaluation task"):
             self.schedule, self.eval_task = make_schedule(config), source.make(config.seed)
-        check_memory(config, self.eval_task.spaces, self.schedule.heads)
+        check_memory(config, self.eval_task.spaces, self.schedule.heads, memory)
         self.controller = Controller(config, source, self.schedule.heads)
         check_distinct([self.eval_task, *(each.task for each in self.controller.sources)])
         warn_of_wrappers(self.eval_task)

@@ -1,168 +1,125 @@
 """Mirrors a run's log to Weights & Biases. Trouble there never stops a training."""
 
 import logging
-import math
-import os
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
+from mbrl.config.resolve import changed
 from mbrl.config.settings import WandbSettings
 from mbrl.errors import InputError, RunError, describe
-from mbrl.runs.folder import Run, locked
+from mbrl.runs.folder import Row, Run, locked
+from mbrl.runs.wandb_client import client, forced_mode
+from mbrl.runs.wandb_runs import CallersRun, OwnRun, start
 
 log = logging.getLogger("mbrl")
-CONNECT_SECONDS, FINISH_SECONDS = 15, 10
+FINISH_SECONDS, UPLOAD_SECONDS = 10, 3600  # after a training, and where there is much to send
 
 
 class WandbMirror:
-    """Row n of the log is step n of one W&B run, so replaying the log never doubles a row."""
+    """A callback. It first sends the rows that W&B lacks, and then each new one."""
 
     def __init__(self, run: Run, settings: WandbSettings) -> None:
-        self.run, self.settings = run, settings
-        self.remote: Any = None
-        self.next_row = 0
+        self.run, self.settings, self.stack = run, settings, ExitStack()
+        self.target: OwnRun | CallersRun | None = None
 
     def open(self) -> None:
-        for mode in {"online": ("online", "offline"), "offline": ("offline",)}.get(
-            self.settings.mode, ()
-        ):
-            try:
-                self.connect(mode)
-                return
-            except Exception as error:
-                reason = str(error) if isinstance(error, RunError) else describe(error)
-                with suppress(Exception):
-                    self.finish()
-                going_on = "offline" if mode == "online" else "without W&B"
-                log.warning(
-                    "%s Training goes on %s; `mbrl push` sends the run later.", reason, going_on
-                )
-
-    def connect(self, mode: str) -> None:
-        """Starts the W&B run, and sends the rows that it lacks."""
-        run, info = self.run, self.run.info
-        with quiet_environment(run.path / "wandb"):
-            import wandb
-
+        if self.settings.mode == "disabled":
+            return
+        with self._guarded("W&B did not start"):
+            state = self.stack.enter_context(client(self.run.path / "wandb"))
+            mode = forced_mode(state) or self.settings.mode
             if mode == "online":
-                check_server()
-            for fragment in run.path.glob("wandb/offline-run-*"):  # the replay replaces them
-                shutil.rmtree(fragment)
-            self.remote = wandb.init(
-                dir=run.path,
-                id=info["id"],
-                resume="allow" if mode == "online" else None,
-                project=self.settings.project,
-                entity=self.settings.entity or None,
-                group=f"{info['task']}/{run.config.name}"[:128],
-                name=f"{info['task']}/{run.config.name}/seed-{info['seed']}",
-                config={"settings": run.settings, "overrides": info["overrides"]},
-                reinit="create_new",
-                settings=wandb.Settings(
-                    mode="online" if mode == "online" else "offline",
-                    init_timeout=CONNECT_SECONDS,
-                    finish_timeout=FINISH_SECONDS,
-                    finish_timeout_raises=True,
-                    console="off",
-                    silent=True,
-                    disable_git=True,
-                    x_disable_stats=True,
-                    x_disable_meta=True,
-                    x_disable_machine_info=True,
-                    x_save_requirements=False,
-                ),
-            )
-        self.remote.define_metric("real_steps")
-        self.remote.define_metric("*", step_metric="real_steps")
-        self.next_row = self.remote.summary.get("_step", -1) + 1  # `step` is 0 until a first log
-        for number, row in enumerate(run.metrics):
-            self._send(row, number)
+                try:
+                    return self._connect(state, "online")
+                except Exception as error:
+                    log.warning(
+                        "W&B did not connect (%s). Training goes on offline; `mbrl push` sends "
+                        "the run later.",
+                        describe(error),
+                    )
+            if mode != "disabled":
+                self._connect(state, "offline")
 
-    def __call__(self, training: Any, row: Mapping[str, float]) -> None:
-        if self.remote is not None:
-            try:
-                self._send(row, len(training.lines) - 1)
-            except Exception as error:
-                self.remote = None
-                log.warning("W&B stopped (%s); `mbrl push` sends the run later.", describe(error))
+    def _connect(self, state: Any, mode: str) -> None:
+        run, settings, opened = self.run, self.settings, state.most_recent_active_run
+        wait = UPLOAD_SECONDS if settings.video or settings.artifacts else FINISH_SECONDS
+        if opened is None and state.settings.sweep_id:
+            opened = start(state, run, settings, mode, wait)
+        is_allowed = opened is not None and (mode == "online" or opened.settings.mode != "online")
+        if is_allowed and CallersRun.is_free(opened, run):
+            self.target = CallersRun(opened, run)
+        else:
+            if opened is not None:
+                log.warning("%s gets a W&B run of its own, beside the one that is open.", run.path)
+            self.target = OwnRun(state, run, settings, mode, wait)
+        self.stack.callback(self.target.close)
+        _replay(run, self.target)
 
-    def _send(self, row: Mapping[str, float | None], number: int) -> None:
-        if number >= self.next_row:
-            finite = {k: v for k, v in row.items() if v is not None and math.isfinite(v)}
-            self.remote.log(finite, step=number, commit=True)
-
-    def finish(self) -> None:
-        remote, self.remote = self.remote, None
-        try:
-            if remote is not None:
-                remote.summary["status"] = self.run.status
-                remote.finish(int(self.run.status in ("failed", "interrupted")))
-        finally:
-            if self.settings.mode != "disabled":
-                release_client()
+    def __call__(self, training: Any, row: Row) -> None:
+        if self.target is not None:
+            with self._guarded("W&B stopped"):
+                self.target.send(row, len(training.lines) - 1)
 
     def close(self) -> None:
+        with self._guarded("W&B did not finish"), self.stack:
+            if self.target is not None and self.run.is_finished:
+                self.target.settle()
+                _send_files(self.run, self.settings, self.target.remote)
+
+    @contextmanager
+    def _guarded(self, trouble: str) -> Iterator[None]:
         try:
-            self.finish()
+            yield
         except Exception as error:
-            log.warning("W&B did not finish (%s); `mbrl push` sends the rest.", describe(error))
+            self.target = None
+            log.warning("%s (%s); `mbrl push` sends the run later.", trouble, describe(error))
 
 
 def push(run: Run, project: str | None = None, entity: str | None = None) -> str:
     """Sends a whole run as one W&B run, and returns its address."""
-    settings = run.config.wandb
-    given = {"project": project or settings.project, "entity": entity or settings.entity}
-    mirror = WandbMirror(run, settings.model_copy(update=given | {"mode": "online"}))
-    with locked(run), closing(mirror):
+    given = {"wandb.project": project, "wandb.entity": entity}
+    settings = changed(run.config, {key: value for key, value in given.items() if value}).wandb
+    with locked(run), client(run.path / "wandb") as state:
+        if mode := forced_mode(state):
+            raise InputError(
+                f"W&B's own settings make it {mode}: see WANDB_MODE, or `wandb online`."
+            )
         try:
-            mirror.connect("online")
-            url = str(mirror.remote.url)
-            mirror.finish()
-        except (InputError, RunError):
-            raise
+            with closing(OwnRun(state, run, settings, "online", UPLOAD_SECONDS)) as target:
+                _replay(run, target)
+                target.settle()
+                if run.is_finished:
+                    _send_files(run, settings, target.remote)
+                return str(target.remote.url)
         except Exception as error:
             raise RunError(f"W&B did not take {run.path}: {describe(error)}") from error
-    return url
 
 
-def release_client() -> None:
-    """Stops W&B's helper process, which holds on to this run's folder and server."""
+def _replay(run: Run, target: OwnRun | CallersRun) -> None:
+    for number, row in enumerate(run.metrics):
+        target.send(row, number)
+
+
+def _send_files(run: Run, settings: WandbSettings, remote: Any) -> None:
     import wandb
 
-    if wandb.run is None:  # otherwise the caller has a run of their own going
-        wandb.teardown()
-
-
-def check_server() -> None:
-    """Fails in seconds where W&B would prompt for a key, or retry for minutes."""
-    import requests
-    import wandb
-
-    settings = wandb.setup().settings
-    url = os.environ.get("WANDB_BASE_URL") or settings.base_url
-    credentials = (os.environ.get("WANDB_API_KEY"), settings.api_key, settings.identity_token_file)
-    if not any(credentials) and not requests.utils.get_netrc_auth(url):
-        raise RunError("W&B has no API key: run `wandb login`, or set WANDB_API_KEY.")
-    try:
-        requests.head(url, timeout=5, verify=not settings.insecure_disable_ssl)
-    except requests.RequestException:
-        raise RunError(f"The W&B server at {urlsplit(url).hostname} cannot be reached.") from None
-
-
-@contextmanager
-def quiet_environment(folder: Path | None = None) -> Iterator[None]:
-    """Turns W&B's error reporting off, and keeps its own files in the folder."""
-    wanted = {"WANDB_ERROR_REPORTING": "false"}
-    if folder is not None:
-        wanted |= dict.fromkeys(("WANDB_CACHE_DIR", "WANDB_DATA_DIR"), str(folder.resolve()))
-    added = {name: value for name, value in wanted.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            del os.environ[name]
+    if settings.artifacts:
+        # These four are a run folder, which `load_model` opens.
+        of_model = [run.checkpoint_file, run.info_file, run.config_file, run.log_file]
+        files = {"policy": [run.policy_file], "model": of_model * run.config.model.enabled}
+        for kind in (kind for kind in files if files[kind]):
+            artifact = wandb.Artifact(f"{run.info['id']}-{kind}", type=kind)
+            for file in files[kind]:
+                artifact.add_file(str(file))
+            remote.log_artifact(artifact)
+    if settings.video:  # in a new process, since MuJoCo chooses how to draw when it is imported
+        clip = run.path.resolve() / "evaluation.gif"
+        command = [sys.executable, "-m", "mbrl", "eval", "--episodes=1", f"--video={clip}"]
+        result = subprocess.run([*command, str(clip.parent)], capture_output=True, text=True)
+        if result.returncode:
+            log.warning("W&B gets no video. %s", result.stderr.strip().rpartition("\n")[2])
+        else:
+            remote.summary["eval/video"] = wandb.Video(str(clip), format="gif")

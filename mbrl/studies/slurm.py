@@ -1,20 +1,27 @@
-"""Running a study as a Slurm job array, through submitit."""
+"""Running a study as Slurm job arrays, through submitit."""
 
+import json
 import logging
+import os
+import re
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mbrl.config.files import to_settings
-from mbrl.errors import InputError, Interrupted, RunError
+from mbrl.errors import InputError, Interrupted, RunError, import_extra
 from mbrl.runs.api import train
+from mbrl.runs.folder import write_atomically
 from mbrl.studies.study import Job, Launch, Study
 
 log = logging.getLogger("mbrl")
-MAX_ARRAY = 1000  # Slurm's default limit
-POLL_SECONDS = 5
+POLL_SECONDS, MAX_FAILED_POLLS = 5, 12
+_WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_OUT_OF_MEMORY = re.compile(r"(?i)oom.kill|out of memory|exceeded (job |step )?memory limit")
 
 
 class ResumingJob:
@@ -34,55 +41,98 @@ class ResumingJob:
 
 
 def launch_on_slurm(jobs: list[Job], study: Study, workers: int | None) -> Launch:
-    submitted = _submit(jobs, study, workers)
-    log.warning("Submitted %d runs to Slurm. They go on if you stop this command.", len(jobs))
-    while submitted:
-        time.sleep(POLL_SECONDS)
-        # squeue works where sacct, which submitit would ask, has no accounting to read.
-        command = ["squeue", "--me", "--noheader", "--array", "--format=%i"]
-        listing = subprocess.run(command, capture_output=True, text=True)
-        if listing.returncode == 0:
-            ended = {id_: submitted.pop(id_) for id_ in submitted.keys() - listing.stdout.split()}
-            yield {job.run.path: _reason(job, id_, study) for id_, job in ended.items()}
-
-
-def _submit(jobs: list[Job], study: Study, workers: int | None) -> dict[str, Job]:
-    try:
-        import submitit
-    except ImportError:
-        raise InputError("The Slurm launcher needs submitit: install the `slurm` extra.") from None
+    """Attaches to the runs that are still queued, and submits the others."""
+    submitit = import_extra("submitit", "slurm")
     if not shutil.which("sbatch"):
         raise InputError("Slurm's sbatch is not on the PATH. Use --launcher local here.")
+    record, queued = study.folder / "slurm" / "jobs.json", _queued()
+    earlier = json.loads(record.read_bytes()) if record.exists() else {}
+    ids = {earlier.get(job.label): job for job in jobs}
+    watched = {id_: job for id_, job in ids.items() if id_ in queued}
+    new = [job for job in jobs if earlier.get(job.label) not in watched]
+    if watched:
+        log.warning("%d runs are in Slurm's queue already.", len(watched))
+
+    for first in range(0, len(new), study.slurm.array_size):
+        array = new[first : first + study.slurm.array_size]
+        # A limit holds within one array, so under a limit the arrays take turns.
+        before = sorted({id_.partition("_")[0] for id_ in watched}) if workers else []
+        try:
+            watched |= _submit(submitit, array, study, workers, before)
+        except submitit.core.utils.FailedJobError as error:
+            going = ", ".join(sorted({id_.partition("_")[0] for id_ in watched}))
+            others = f" {len(watched)} runs go on, as jobs {going}; repeat the sweep for the rest."
+            raise RunError(
+                f"Slurm refused {len(new) - first} runs: {str(error).strip()}{others * bool(going)}"
+            ) from error
+        earlier |= {job.label: id_ for id_, job in watched.items()}
+        write_atomically(record, json.dumps(earlier, indent=2).encode())
+    log.warning("Submitted %d runs to Slurm. They go on if you stop this command.", len(new))
+
+    while watched:
+        time.sleep(POLL_SECONDS)
+        ended = {id_: watched.pop(id_) for id_ in watched.keys() - _queued()}
+        yield {job.run.path: _reason(job, id_, study) for id_, job in ended.items()}
+
+
+def _queued() -> set[str]:
+    """squeue works where sacct, which submitit would ask, has no accounting to read."""
+    command = ["squeue", "--me", "--all", "--noheader", "--array", "--format=%i"]
+    unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+    for _ in range(MAX_FAILED_POLLS):
+        listing = subprocess.run(command, capture_output=True, text=True, env=unfiltered)
+        if listing.returncode == 0:
+            return set(listing.stdout.split())
+        time.sleep(POLL_SECONDS)
+    raise RunError(
+        f"squeue keeps failing: {listing.stderr.strip()} Any jobs go on; repeat the sweep to "
+        "watch them again."
+    )
+
+
+def _submit(
+    submitit: Any, jobs: list[Job], study: Study, workers: int | None, after: list[str]
+) -> dict[str, Job]:
     slurm = study.slurm
+    options = slurm.sbatch_options()
+    if after:
+        waits = [options.get("dependency"), f"afterany:{':'.join(after)}"]
+        options["dependency"] = ",".join(filter(None, waits))
     executor = submitit.SlurmExecutor(study.folder / "slurm", max_num_timeout=slurm.requeues)
-    optional = {"partition": slurm.partition, "account": slurm.account, "gpus_per_node": slurm.gpus}
     executor.update_parameters(
         job_name=study.folder.name,
         time=slurm.minutes,
         cpus_per_task=slurm.cpus,
-        mem=f"{round(slurm.memory_gb * 1024)}M",
         signal_delay_s=min(90, slurm.minutes * 15),
-        array_parallelism=workers or MAX_ARRAY,
-        **{name: value for name, value in optional.items() if value},
+        array_parallelism=workers or slurm.array_size,
+        setup=list(slurm.setup),
+        additional_parameters=options,
     )
-    submitted: dict[str, Job] = {}
-    for first in range(0, len(jobs), MAX_ARRAY):
-        array = jobs[first : first + MAX_ARRAY]
-        settings = [
-            to_settings(j.config) | {"threads": min(j.config.threads, slurm.cpus)} for j in array
-        ]
-        try:
-            handles = executor.map_array(
-                ResumingJob(), settings, [str(j.run.path.resolve()) for j in array]
-            )
-        except submitit.core.utils.FailedJobError as error:
-            raise RunError(f"Slurm refused the jobs: {str(error).strip()}") from error
-        submitted |= {handle.job_id: job for handle, job in zip(handles, array, strict=True)}
-    return submitted
+    settings = [
+        to_settings(j.config) | {"threads": min(j.config.threads, slurm.cpus)} for j in jobs
+    ]
+    with _outside_any_allocation():
+        handles = executor.map_array(
+            ResumingJob(), settings, [str(j.run.path.resolve()) for j in jobs]
+        )
+    return {handle.job_id: job for handle, job in zip(handles, jobs, strict=True)}
+
+
+@contextmanager
+def _outside_any_allocation() -> Iterator[None]:
+    """The variables of a job that we run in would reach the new jobs' srun."""
+    names = [name for name in os.environ if name.startswith(("SLURM_", "SLURMD_", "SRUN_"))]
+    hidden = {name: os.environ.pop(name) for name in names if name not in _WHERE_SLURM_IS}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _reason(job: Job, job_id: str, study: Study) -> str:
+    folder = study.folder / "slurm"
+    logs = (file.read_text(errors="replace") for file in folder.glob(f"{job_id}_0_log.err"))
+    if any(map(_OUT_OF_MEMORY.search, logs)):
+        return f"Slurm job {job_id} ran out of memory. Raise slurm.memory_gb."
     error = job.run.info.get("error") if job.run.info_file.exists() else None
-    return str(
-        error or f"Slurm job {job_id} ended early; its logs are in {study.folder / 'slurm'}."
-    )
+    return str(error or f"Slurm job {job_id} ended early; its logs are in {folder}.")

@@ -2,20 +2,21 @@
 
 import hashlib
 import math
+import os
 from collections import Counter
 from collections.abc import Generator, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from mbrl.config import Config
 from mbrl.config.files import flatten, read_toml
 from mbrl.config.presets import Settings
-from mbrl.config.resolve import normalize
+from mbrl.config.resolve import changed, normalize
 from mbrl.config.settings import Section
-from mbrl.config.values import Count, Positive, Size
+from mbrl.config.values import Count, Positive, Size, Weight
 from mbrl.errors import InputError, unknown
 from mbrl.runs.folder import Run
 from mbrl.runs.setup import configure, default_folder, settle
@@ -34,7 +35,31 @@ class SlurmSettings(Section):
     cpus: Size = 1
     gpus: Count = 0
     memory_gb: Positive = 2
+    memory_per_cpu_gb: Weight = 0  # in place of memory_gb
+    qos: str = ""
+    constraint: str = ""
+    gres: str = ""
+    setup: tuple[str, ...] = ()  # shell lines that run before each job
+    options: dict[str, str | int | bool] = Field({})  # of sbatch; true is a bare flag
     requeues: Count = 20
+    array_size: Size = 1000  # Slurm's default limit
+
+    @property
+    def memory_bytes(self) -> float:
+        """Infinite where `options` asks for the memory in its own way."""
+        if any(name.startswith("mem") and "bind" not in name for name in self.options):
+            return math.inf
+        return 2**30 * (self.memory_per_cpu_gb * self.cpus or self.memory_gb)
+
+    def sbatch_options(self) -> dict[str, Any]:
+        named = self.model_dump(include={"partition", "account", "qos", "constraint", "gres"})
+        options = named | {"gpus_per_node": self.gpus, "requeue": "no-requeue" not in self.options}
+        if self.memory_bytes < math.inf:
+            size = self.memory_per_cpu_gb or self.memory_gb
+            options["mem_per_cpu" if self.memory_per_cpu_gb else "mem"] = f"{round(size * 1024)}M"
+        given = {name.lstrip("-").replace("-", "_"): value for name, value in self.options.items()}
+        chosen = {name: value for name, value in options.items() if value} | given
+        return {name: value for name, value in chosen.items() if value is not False}
 
 
 class Job(NamedTuple):
@@ -82,13 +107,17 @@ def read_study(path: Path, out: Path | None = None) -> Study:
 
 def _slurm(table: Any) -> SlurmSettings:
     try:
-        return SlurmSettings.model_validate(table)
+        slurm = SlurmSettings.model_validate(table)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
             raise unknown("Slurm setting", key, SlurmSettings.model_fields) from None
         raise InputError(f"Bad value for slurm.{key}: {problem['msg']}.") from None
+    for name, value in slurm.sbatch_options().items():
+        if "\n" in f"{name}{value}":  # it would end the #SBATCH line, and be run
+            raise InputError(f"Bad value for slurm.{name}: it must be one line. See slurm.setup.")
+    return slurm
 
 
 def _case(table: dict[str, Any]) -> _Case:
@@ -125,5 +154,17 @@ def _jobs(case: _Case, folder: Path, warned: set[str]) -> Iterator[Job]:
         name = label
         if len(label) > MAX_LABEL:
             name = f"{label[: MAX_LABEL - 9]}-{hashlib.sha256(label.encode()).hexdigest()[:8]}"
+        if name != config.name and config.wandb.mode != "disabled":
+            config = _with_own_group(config, f"{config.task.id}/{name}"[-128:])
         run = Run(default_folder(config, folder, name))
         yield Job(f"{config.task.id} {label} seed {config.seed}", settle(run, config, chosen), run)
+
+
+def _with_own_group(config: Config, group: str) -> Config:
+    """Variants of one method are told apart in W&B, unless the user has named them."""
+    group_there, name_there = (os.environ.get(f"WANDB_{name}") for name in ("RUN_GROUP", "NAME"))
+    names = {
+        "wandb.group": config.wandb.group or group_there or group,
+        "wandb.name": config.wandb.name or name_there or f"{group}/seed-{config.seed}",
+    }
+    return changed(config, names)

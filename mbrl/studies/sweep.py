@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 from mbrl.config.files import to_toml
+from mbrl.config.settings import WandbSettings
 from mbrl.errors import InputError
 from mbrl.process_state import process_settings
 from mbrl.runs.folder import Run
@@ -14,14 +15,17 @@ from mbrl.studies.slurm import launch_on_slurm
 from mbrl.studies.study import Job, Study
 
 
-def check_tasks(jobs: list[Job]) -> None:
+def check_tasks(jobs: list[Job], memory: float = 0) -> None:
     """Builds each distinct run, so that a task's own refusals come before the first starts."""
     from mbrl.runs.training import Training
 
-    for job in {to_toml(job.config.model_copy(update={"seed": 0})): job for job in jobs}.values():
+    alike = {"seed": 0, "wandb": WandbSettings()}
+    for job in {to_toml(job.config.model_copy(update=alike)): job for job in jobs}.values():
         try:  # on the CPU, since a cluster's login node has no GPU
             with process_settings():
-                Training(job.config.model_copy(update={"device": "cpu"})).close()
+                Training(
+                    job.config.model_copy(update={"device": "cpu"}), job.run, memory=memory
+                ).close()
         except InputError as error:
             raise InputError(f"{job.label}: {error}") from None
 
@@ -31,7 +35,7 @@ def sweep(study: Study, launcher: str = "local", workers: int | None = None) -> 
     waiting = [job for job in study.jobs if not job.run.is_complete]
     if not waiting:
         return {}
-    check_tasks(waiting)
+    check_tasks(waiting, study.slurm.memory_bytes * (launcher == "slurm"))
     if launcher == "slurm":
         launch = launch_on_slurm(waiting, study, workers)
     else:

@@ -1,13 +1,12 @@
 """Recording an evaluation episode without a display."""
 
 import ctypes.util
-import importlib.util
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from mbrl.errors import InputError, describe
+from mbrl.errors import InputError, describe, import_extra
 from mbrl.process_state import process_settings
 from mbrl.runs.folder import Run
 from mbrl.tasks.control_suite import suite_environment
@@ -19,8 +18,8 @@ def prepare_rendering(file: Path) -> None:
     """Must come before MuJoCo is imported, which is when it reads MUJOCO_GL."""
     if file.suffix.lower() not in (".mp4", ".gif"):
         raise InputError(f"The video {file} must end in .mp4 or .gif.")
-    if file.suffix.lower() == ".mp4" and not importlib.util.find_spec("imageio_ffmpeg"):
-        raise InputError("An .mp4 needs imageio-ffmpeg (the `video` extra). A .gif needs nothing.")
+    if file.suffix.lower() == ".mp4":
+        import_extra("imageio_ffmpeg", "video")
     if sys.platform == "linux" and not (os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")):
         for backend, library in (("osmesa", "OSMesa"), ("egl", "EGL")):
             if ctypes.util.find_library(library):

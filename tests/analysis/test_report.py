@@ -18,7 +18,7 @@ def test_the_report_holds_every_figure_and_table_and_runs_in_progress(capsys):
 
     figures = "return return_by_time threshold data model_error predicted_return value_gradient"
     figures += " options schedule phases"
-    tables = "summary efficiency samples_saved improvement"
+    tables = "sources summary efficiency samples_saved improvement"
     assert {file.name for file in Path("report").glob("*/*")} == {
         *(f"{name}.{kind}" for name in figures.split() for kind in ("png", "pdf")),
         *(f"{name}.{kind}" for name in tables.split() for kind in ("csv", "md", "tex")),

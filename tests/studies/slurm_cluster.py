@@ -39,9 +39,14 @@ def _settings(folder):
         "MpiDefault": "none",
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_CPU",
+        "JobRequeue": 0,  # so a job must ask for it
+        "JobAcctGatherType": "jobacct_gather/linux",
+        "JobAcctGatherParams": "OverMemoryKill",
+        "JobAcctGatherFrequency": 1,
+        "MaxArraySize": 3,
         "SlurmdParameters": "config_overrides",
-        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000",
-        "PartitionName": "short Nodes=ALL Default=YES State=UP",
+        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000 Features=fast",
+        "PartitionName": "short Nodes=ALL Default=YES State=UP Hidden=YES",
     }
 
 
@@ -75,7 +80,9 @@ def cluster(folder):
 
         for daemon in ("slurmctld", "slurmd"):
             start(daemon, "-D", output=log)
-        wait_until(lambda: start("sinfo", "--noheader", "--format=%T").stdout.read() == "idle\n")
+        wait_until(
+            lambda: start("sinfo", "--all", "--noheader", "--format=%T").stdout.read() == "idle\n"
+        )
         try:
             yield start
         finally:

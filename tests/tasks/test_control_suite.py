@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mbrl
-from mbrl.analysis import canvas, load_curves, plots
+from mbrl.analysis import load_curves, plot_curves
 from mbrl.cli import main
 from mbrl.config.settings import TaskSettings
 from mbrl.tasks.source import TaskSource
@@ -59,6 +59,6 @@ def test_the_missing_extra_is_named(monkeypatch):
 def test_published_curves_are_drawn_beside_ours():
     run = train_tiny(CHEETAH, "ppo", settings={"task.args.task_kwargs": {"time_limit": 0.2}})
     curves = load_curves(run, ROOT / "experiments/published")
-    figure = plots.return_figure(curves, canvas.method_styles(curves["method"].unique()))
+    figure = plot_curves(curves)
     names = {text.get_text() for text in figure.legends[0].get_texts()}
     assert {"ppo (1 seed)", "BRO (published)", "TD-MPC2 (published)"} < names

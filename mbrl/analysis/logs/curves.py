@@ -1,0 +1,134 @@
+"""From a table of any columns to the curves in it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from mbrl.analysis.logs import columns
+from mbrl.analysis.logs.columns import Choice, matching, not_found, plain
+from mbrl.analysis.logs.delimited import CHART, TAGS, TEXT
+from mbrl.errors import InputError
+
+RUN = ["task", "method", "seed"]
+
+
+@dataclass
+class Log:
+    """The curves of one file, or of the files of one run, and how they were read."""
+
+    source: Path | str
+    table: pd.DataFrame  # real_steps and return, and whichever names the file gives
+    x: str
+    y: str
+    notes: list[str] = field(default_factory=list)
+    names: dict[str, str | int] = field(default_factory=dict)  # that hold for the whole table
+
+    @property
+    def preference(self) -> tuple[bool, int]:
+        """Among one run's files: evaluations first, and then the longest."""
+        return plain(self.y) in columns.EVALUATION, len(self.table)
+
+
+def from_table(source: Path | str, table: pd.DataFrame, choice: Choice, is_log: bool) -> Log:
+    """`is_log` says that a program appended the rows, so that a repeated step is a restart."""
+    steps = matching(table, columns.STEPS, choice.x)
+    if is_chart := any(CHART.fullmatch(str(name)) for name in table):
+        steps = steps or list(table)[:1]
+        table = _from_chart(table, steps[0])
+    if not steps:
+        raise not_found(source, f"column of steps{_named(choice.x)}", table)
+    x = steps[0]
+    if tag := matching(table, ["value"]) and matching(table, TAGS):
+        table, y = _from_tags(source, table, x, tag[0], choice)
+    else:
+        spans = {name: table[x][table[name].notna()].max() for name in table}
+        y = _returns(source, spans, choice)
+
+    others = {
+        found[0]: role for role, of in columns.OTHERS.items() if (found := matching(table, of))
+    }
+    curves = table[[*others]].rename(columns=others)
+    curves = curves.assign(real_steps=table[x], **{"return": table[y]})
+    is_known = curves["return"].notna()
+    log = Log(source, curves[is_known] if is_known.any() else curves[:1], x, y)
+    if plain(y) in columns.TRAINING:
+        log.notes.append("training returns")
+    if is_chart and plain(x) == "step":
+        log.notes.append("W&B's Step may count log calls, not real steps")
+    _check(log, is_whole=not choice.x)
+    has_time = bool(tag or matching(table, ["walltime"]))
+    _drop_repeats(log, is_log or has_time or plain(y) in columns.TRAINING or "/" in x)
+    return log
+
+
+def _named(given: str | None) -> str:
+    return f" named {given}" if given else ""
+
+
+def _returns(source: object, spans: dict[str, float], choice: Choice) -> str:
+    """The preferred one of those that span the run: CleanRL numbers its last evaluations from 0."""
+    if not (found := matching(spans, columns.RETURNS, choice.y)):
+        raise not_found(source, f"column or tag of returns{_named(choice.y)}", spans)
+    longest = pd.Series([spans[name] for name in found], dtype=float).max()
+    return next((name for name in found if spans[name] >= longest / 4), found[0])
+
+
+def _from_tags(
+    source: object, table: pd.DataFrame, x: str, tag: str, choice: Choice
+) -> tuple[pd.DataFrame, str]:
+    spans = dict(table.groupby(tag, sort=False)[x].max())
+    y, [value] = _returns(source, spans, choice), matching(table, ["value"])
+    return table[table[tag] == y].rename(columns={value: y}), y
+
+
+def _from_chart(table: pd.DataFrame, x: str) -> pd.DataFrame:
+    """W&B's export has a column for each run and metric."""
+    parts = [
+        pd.DataFrame({x: table[x], "value": table[name], "tag": match[2], **_run_named(match[1])})
+        for name in table
+        if (match := CHART.fullmatch(name))
+    ]
+    return pd.concat(parts).dropna(subset="value")
+
+
+def _run_named(name: str) -> dict[str, str | int]:
+    """We name a run task/method/seed-N, and CleanRL task__method__seed__time."""
+    *before, last = name.split("/")
+    if len(before) >= 2 and last.removeprefix("seed-").isdecimal():
+        return {"task": "/".join(before[:-1]), "method": before[-1], "seed": int(last[5:] or last)}
+    if len(parts := name.split("__")) == 4 and parts[2].isdecimal():
+        return {"task": parts[0], "method": parts[1], "seed": int(parts[2])}
+    return {"task": "unnamed task", "method": name, "seed": 0}
+
+
+def _check(log: Log, is_whole: bool) -> None:
+    table = log.table
+    if "seeds" in table:  # published means, whose seed is empty
+        table = table.dropna(subset=["seeds"] if "seed" not in table else [])
+    for name in (name for name in TEXT if name in table):
+        if (is_empty := table[name] == "").any():
+            raise InputError(f"{log.source}, line {is_empty.idxmax()}: the {name} is empty.")
+    for name in (name for name in ("real_steps", "seed", "seeds") if name in table):
+        values = (
+            table[name] if name == "real_steps" or "seeds" not in table else table[name].dropna()
+        )
+        is_sound = values.between(0, 1e15) & ((values % 1 == 0) | (not is_whole))
+        if not is_sound.all():
+            raise InputError(
+                f"{log.source}, line {is_sound.idxmin()}: {name} must be a whole number, "
+                f"not {values[~is_sound].iloc[0]:g}."
+            )
+
+
+def _drop_repeats(log: Log, is_restart: bool) -> None:
+    keys = [key for key in (*RUN, "real_steps", "offline_rounds") if key in log.table]
+    is_repeated = log.table.duplicated(keys)
+    if is_repeated.any() and not is_restart:
+        raise InputError(
+            f"{log.source}, line {is_repeated.idxmax()}: this step of this run appears twice. "
+            "If the file holds several runs, tell them apart in task, method and seed columns."
+        )
+    if is_repeated.any():
+        log.table = log.table.drop_duplicates(keys, keep="last")
+        log.notes.append(f"the later row of {is_repeated.sum()} repeated steps")
