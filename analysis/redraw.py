@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record ablation first_results learners schedules]
+python analysis/redraw.py [record ablation first_results learners schedules suite planning data]
 """
 
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from mbrl import analysis
-from mbrl.analysis import canvas, plots, tables
+from mbrl.analysis import canvas, tables
 
 ROOT = Path(__file__).parents[1]
 THRESHOLDS = {"Pendulum-v1": -250, "Reacher-v5": -7, "HalfCheetah-v5": 500}
@@ -27,8 +27,8 @@ def load(*studies: str) -> pd.DataFrame:
 
 
 def published() -> pd.DataFrame:
-    curves = analysis.load_curves(ROOT / "experiments/published/published_curves.csv")
-    return curves[curves["method"].isin(["DHMBPO", "MBPO"])]
+    curves = analysis.load_curves(ROOT / "experiments/published")
+    return curves[curves["method"].isin(["DHMBPO", "DHMBPO 2x", "MBPO", "BRO"])]
 
 
 def show(title: str, table: pd.DataFrame) -> None:
@@ -37,8 +37,7 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 def draw(name: str, curves: pd.DataFrame, x: str = "real_steps") -> None:
     styles = canvas.method_styles(curves["method"].unique())
-    with canvas.style():
-        plots.return_figure(curves, styles, x).savefig(ROOT / f"docs/figures/{name}.png")
+    analysis.plot_curves(curves, x=x, colors=styles).savefig(ROOT / f"docs/figures/{name}.png")
 
 
 def finals(curves: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +73,7 @@ def record() -> None:
     draw("cpu-time", beside_peers, "cpu_seconds")
     show("At 50,000 steps", finals(curves))
     show("Stable-Baselines3", finals(peers))
-    show("Published", published().query("real_steps == 50_000")[["task", "method", "return"]])
+    show("Published", analysis.against_published(pd.concat([curves, published()])))
     show("Small tasks", finals(load("small-tasks")))
 
 
@@ -95,7 +94,7 @@ def learners() -> None:
 
 
 def schedules() -> None:
-    curves = by_schedule("schedules", "schedules-cheetah")
+    curves = by_schedule("schedules")
     draw("schedules", curves)
     show("Steps to the threshold", tables.efficiency(curves, THRESHOLDS))
     for baseline in ("no-cyber", "fixed", "random"):
@@ -106,7 +105,24 @@ def schedules() -> None:
     print("Untrained:", bad.query("real_steps == 0")["return"].mean().round())
 
 
+def suite() -> None:
+    curves = load("suite")
+    show("The control suite", finals(curves))
+    show("Published", analysis.against_published(pd.concat([curves, published()])))
+    show("Precision", finals(load("precision")))
+
+
+def planning() -> None:
+    show("Planning", finals(load("pets", "mpc")))
+
+
+def data() -> None:
+    show("Offline", finals(load("offline").sort_values("offline_rounds")))
+    show("Warm start", finals(load("warm-start")))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (record, ablation, first_results, learners, schedules)}
+    every = (record, ablation, first_results, learners, schedules, suite, planning, data)
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

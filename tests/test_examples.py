@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import mbrl
@@ -33,3 +35,12 @@ def test_stable_baselines3_drives_the_training_process():
     mean_rewards = main(TINY, rounds=12)
     assert len(mean_rewards) == 5
     assert all(-17 < reward < 0 for reward in mean_rewards)
+
+
+def test_the_walk_through_ends_in_its_figures():
+    from examples.compare_models import main
+
+    main(seeds=1, settings=TINY | {"steps": 50, "task.args.max_episode_steps": 25})
+    errors = mbrl.analysis.load_metrics("runs").groupby(["task", "method"])["mine/error"].last()
+    assert errors.nunique() == 6 and (errors > 0).all()
+    assert all(Path(f"{name}.pdf").stat().st_size > 5000 for name in ("return", "error"))

@@ -34,7 +34,7 @@ class Point(gym.Env):
                 time.sleep(0.1)
             if self.fault == "hoard":
                 self.hoard = np.ones(200_000_000)
-                time.sleep(60)
+                time.sleep(30)
             if self.fault.startswith("SIG"):
                 os.kill(os.getpid(), getattr(signal, self.fault))
             observation[0] = np.nan if self.fault == "observation" else observation[0]

@@ -1,15 +1,17 @@
 """Prints mbrl-lib's cyber transitions per second. Here `mbrl` is that library, not ours.
 
-It is spared the policy, which our side of the benchmark includes.
+It is spared the policy, which our side of the benchmark includes. Given a horizon and the numbers
+of candidates, elites, iterations and particles, it prints its CEM's plans per second instead.
 """
 
+import sys
 import time
 
 import gymnasium as gym
 import numpy as np
 import torch
 
-from mbrl import models
+from mbrl import models, planning
 
 torch.set_num_threads(1)
 STATES, ACTIONS, ROLLOUTS, HORIZON = 17, 6, 1000, 50
@@ -32,6 +34,18 @@ actions = np.zeros((ROLLOUTS, ACTIONS), np.float32)
 env.step(actions, state, sample=True)
 
 start = time.process_time()
-for _ in range(HORIZON):
-    *_, state = env.step(actions, state, sample=True)
-print(ROLLOUTS * HORIZON / (time.process_time() - start))
+if sys.argv[1:]:
+    horizon, candidates, elites, iterations, particles = map(int, sys.argv[1:])
+    bound = np.ones((horizon, ACTIONS))
+    search = planning.CEMOptimizer(
+        iterations, elites / candidates, candidates, (-bound).tolist(), bound.tolist(), 0.1, "cpu"
+    )
+    search.optimize(
+        lambda plans: env.evaluate_action_sequences(plans, np.zeros(STATES), particles),
+        torch.zeros(horizon, ACTIONS),
+    )
+    print(1 / (time.process_time() - start))
+else:
+    for _ in range(HORIZON):
+        *_, state = env.step(actions, state, sample=True)
+    print(ROLLOUTS * HORIZON / (time.process_time() - start))

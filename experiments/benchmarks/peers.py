@@ -12,6 +12,7 @@ from experiments.benchmarks import sb3
 from experiments.benchmarks.measuring import SEEDS, cpu_seconds, in_turn, started
 
 MBRL_LIB = Path(os.environ.get("MBRL_LIB", ".venv/mbrl-lib"))
+PEERS_MODEL = {"model.members": 7, "model.hidden": [200] * 4, "model.first_updates": 1}
 
 
 def sac() -> Iterator[str]:
@@ -60,25 +61,38 @@ def _model_free(method: str) -> str:
     return f"Steps per second of {method}: {own:,.0f} against {theirs:,.0f}: {ratio:.1f}×"
 
 
+def _mbrl_lib(*arguments: int) -> float:
+    command = [sys.executable, "-P", str(Path(__file__).with_name("mbrl_lib.py"))]
+    command += map(str, arguments)
+    return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(MBRL_LIB)}))
+
+
+def planning() -> Iterator[str]:
+    search = {"horizon": 15, "candidates": 400, "elites": 40, "iterations": 5, "particles": 5}
+    settings = PEERS_MODEL | {f"plan.{name}": value for name, value in search.items()}
+    controller = started("HalfCheetah-v5", "pets", settings).controller
+    source = controller.sources[0]
+    planner, state = controller.trainer.make_actor(source.random, 0), source.task.reset()
+    planner(state, None)
+    own, theirs, ratio = in_turn(
+        lambda: 1 / cpu_seconds(lambda: planner(state, None)),
+        lambda: _mbrl_lib(*search.values()),
+        pairs=3,
+    )
+    yield f"Plans per second: {own:.2f} against mbrl-lib's {theirs:.2f}: {ratio:.1f}×"
+
+
 def cyber() -> Iterator[str]:
-    sizes = {"model.members": 7, "model.hidden": [200] * 4, "model.first_updates": 1}
-    controller = started(
-        "HalfCheetah-v5", settings=sizes | {"schedule.kind": "no-cyber"}
-    ).controller
+    settings = PEERS_MODEL | {"schedule.kind": "no-cyber"}
+    controller = started("HalfCheetah-v5", settings=settings).controller
     assert controller.env is not None
     env, generator = controller.env, controller.generator
     policy = controller.heads[0].agent.policy
     starts = controller.real_buffer.sample(1000, generator).observation
 
-    def peer() -> float:
-        command = [sys.executable, "-P", str(Path(__file__).with_name("mbrl_lib.py"))]
-        return float(
-            subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(MBRL_LIB)})
-        )
-
     own, theirs, ratio = in_turn(
         lambda: 50_000 / cpu_seconds(lambda: env.rollout(policy.decide, starts, 50, generator)),
-        peer,
+        _mbrl_lib,
         pairs=3,
     )
     yield f"Cyber transitions per second: {own:,.0f} against mbrl-lib's {theirs:,.0f}: {ratio:.1f}×"

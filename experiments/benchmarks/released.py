@@ -32,7 +32,7 @@ def _seconds(package: Path, settings: dict[str, object]) -> list[float]:
 def released() -> Iterator[str]:
     for name, sizes in SIZES.items():
         ratios = []
-        for _ in range(5):
+        for _ in range(3):
             then, now = (_seconds(package, EQUAL | sizes) for package in (RELEASED, Path.cwd()))
             ratios.append([old / new for old, new in zip(then, now, strict=True)])
         medians = map(statistics.median, zip(*ratios, strict=True))

@@ -51,7 +51,9 @@ def chance_interval(chance: float, own: Array, other: Array) -> tuple[float, flo
     def excess(value: float) -> float:
         pairs = 1 + ((own + other) / 2 - 1) * ((1 - value) / (2 - value) + value / (1 + value))
         variance = (value * (1 - value) * pairs / (own * other)).sum() / len(own) ** 2
-        return float(abs(value - chance) - grain / 2 - stats.norm.ppf((1 + CONFIDENCE) / 2) * variance**0.5)
+        return float(
+            abs(value - chance) - grain / 2 - stats.norm.ppf((1 + CONFIDENCE) / 2) * variance**0.5
+        )
 
     low, high = (optimize.brentq(excess, end, chance) if excess(end) > 0 else end for end in (0, 1))
     return float(low), float(high)

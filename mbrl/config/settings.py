@@ -372,6 +372,8 @@ class Config(Section):
     """of large matrix products; auto takes bfloat16 where the processor has it"""
     threads: Annotated[Size, Field(le=1024)] = 1
     """CPU threads"""
+    effort: Annotated[Positive, Field(le=100)] = 1.0
+    """multiplies the model's, the cyber and the value-gradient updates per real step"""
     discount: Annotated[Fraction, Field(lt=1)] = 0.99
     """gamma"""
     foresight: Ramp = (1.0,)

@@ -20,7 +20,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
     with_model = config.model.enabled
     idle: tuple[str, ...] = ()
     if not with_model:
-        idle += ("model.", *_OF_ROLLOUTS)
+        idle += ("effort", "model.", *_OF_ROLLOUTS)
     if not config.plan.enabled:
         idle += ("plan.",)
     if not config.offline.rounds:

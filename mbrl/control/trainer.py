@@ -59,6 +59,7 @@ class Trainer(Collector):
         phases = Phases(self.agent, probe, annealed(config.agent.min_std, progress), now.stopwatch)
         # A warm-up earns no more cyber training than an ordinary round.
         wanted = self.plan.cyber_steps(min(now.real.rows, config.real.steps)) if self.env else 0
+        wanted = math.ceil(wanted * config.effort)
         self.learner.has_only_small_batches = bool(self.env) and not (wanted or self.cyber_steps)
         if config.real.learn:
             with phases.run("real") as log:

@@ -1,5 +1,7 @@
 """The built-in model: the ensemble and its fitting, behind the door of `Dynamics`."""
 
+import math
+
 from torch import Generator, Tensor, nn
 
 from mbrl.config import Config
@@ -22,8 +24,10 @@ class EnsembleModel(Dynamics):
         super().__init__(spaces, config, generator)
         self.members = config.model.elites
         is_batched = type(self).make_network is EnsembleModel.make_network
+        updates = math.ceil(config.model.updates * config.effort)
+        settings = config.model.model_copy(update={"updates": updates})
         ensemble = Ensemble(
-            *(spaces.observation_size, spaces.action_size, config.model, generator),
+            *(spaces.observation_size, spaces.action_size, settings, generator),
             learn_termination=not spaces.known_termination,
             make_network=None if is_batched else self.make_network,
         )

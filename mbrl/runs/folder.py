@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, SoftFileLock, Timeout
+from filelock import FileLock, Timeout
 
 from mbrl.config import Config
 from mbrl.config.files import differences, flatten, read_toml, to_settings, to_toml
@@ -209,7 +209,7 @@ def locked(run: Run) -> Iterator[None]:
         run.path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        advice = f" If that was killed, delete {lock.lock_file}." * isinstance(lock, SoftFileLock)
+        advice = "" if _has_flock(run.path) else f" If that was killed, delete {lock.lock_file}."
         raise InputError(f"{run.path} is in use by another process.{advice}") from None
     except OSError as error:
         raise InputError(f"Cannot write to {run.path}: {error.strerror}.") from error
@@ -217,3 +217,11 @@ def locked(run: Run) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _has_flock(folder: Path) -> bool:
+    try:
+        with FileLock(folder / ".lock", timeout=0, fallback_to_soft=False):
+            return True
+    except OSError as error:
+        return isinstance(error, Timeout)

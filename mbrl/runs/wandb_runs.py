@@ -102,9 +102,7 @@ class OwnRun:
         if is_online:
             update_info(self.run, wandb_id=name, wandb_folder=str(self.run.path.resolve()))
         self.last_there = dict(self.remote.summary) if self.remote.resumed else {}
-        if self.remote.resumed:  # `step` is 0 until a first log, and the summary can lag behind
-            self.remote.log({}, commit=False)
-        self.next_row = max(self.remote.step, self.last_there.get("_step", -1) + 1)
+        self.next_row = self.last_there.get("_step", -1) + 1
         self.is_confirmed = False
 
     def send(self, row: Row, number: int) -> None:
@@ -112,14 +110,15 @@ class OwnRun:
             self._part_ways()
         if number < self.next_row - 1:
             return
-        if not self.is_confirmed:  # only now is it sure that this is no other folder's curve
+        if is_first := not self.is_confirmed:  # only now is it sure to be no other folder's curve
             self.is_confirmed = True
             self.remote.config.update(_describe(self.run), allow_val_change=True)
             self.remote.define_metric("real_steps")
             self.remote.define_metric("*", step_metric="real_steps")
         if number >= self.next_row:
             self.remote.log(_finite(row), step=number, commit=True)
-            self.next_row = number + 1
+            # W&B knows its true step only after a first log, and its summary can lag behind.
+            self.next_row = max(number + 1, self.remote.step if is_first else 0)
 
     def _agrees(self, row: Row) -> bool:
         own = {name: value for name, value in _finite(row).items() if not name.startswith("time/")}

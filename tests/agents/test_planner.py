@@ -122,3 +122,9 @@ def test_eval_plans_with_discrete_options_and_refuses_a_run_without_a_model(caps
     assert mbrl.evaluate(train_tiny("CartPole-v1", "dyna-hppo"), plan=True)[0] > 5
     assert main(["eval", str(ROOT / "tests/runs/format-1/hppo"), "--plan"]) == 2
     assert "has no model" in capsys.readouterr().err
+
+
+def test_of_the_plans_that_survive_the_calmest_wins():
+    env = exact_env(lambda state, action, following: following[:, 0] < -0.5)
+    env.reward = lambda state, action, following: torch.ones(len(state))
+    assert planned(0, env).task_action == pytest.approx(0, abs=0.05)

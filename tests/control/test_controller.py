@@ -164,3 +164,14 @@ def test_more_rollouts_make_up_for_early_ends():
     calls = []
     run = train_tiny(method="dyna-ppo", steps=30, termination=after_two_steps)
     assert run.metrics[-1]["cyber_steps"] == 20 + 40
+
+
+def test_effort_multiplies_every_kind_of_update():
+    counts = []
+    for effort in (1, 2):
+        run = controller({"effort": effort})
+        metrics = [run.round([CYBER]).metrics for _ in range(2)][-1]
+        fitted = run.fitter.optimizer.count - TINY["model.first_updates"]
+        counts.append([fitted, metrics["vg/updates"], run.heads[0].simulation_buffer.added])
+    assert counts[1][:2] == [6, 8] == [2 * count for count in counts[0][:2]]
+    assert counts[1][2] == pytest.approx(2 * counts[0][2], rel=0.2)

@@ -237,7 +237,7 @@ def test_push_waits_for_a_slow_upload_repeats_quietly_and_goes_on_after_an_error
     remote["summary"], wandb_server.delay = "{}", 0  # as after an upload that was cut off
     assert main(["push", "runs/b"]) == 0
     assert_mirrors(remote["history"], run)
-    assert "WARNING" not in capfd.readouterr().err
+    assert capfd.readouterr().err.count("WARNING") == 1  # for the row that finds the true step
 
 
 def test_an_invalid_project_is_refused_before_training():

@@ -38,11 +38,11 @@ def _settings(folder):
         "ProctrackType": "proctrack/linuxproc",
         "MpiDefault": "none",
         "SelectType": "select/cons_tres",
-        "SelectTypeParameters": "CR_CPU",
+        "SelectTypeParameters": "CR_CPU_Memory",
         "JobRequeue": 0,  # so a job must ask for it
         "JobAcctGatherType": "jobacct_gather/linux",
         "JobAcctGatherParams": "OverMemoryKill",
-        "JobAcctGatherFrequency": 1,
+        "JobAcctGatherFrequency": "task=1",
         "MaxArraySize": 3,
         "SlurmdParameters": "config_overrides",
         "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000 Features=fast",
