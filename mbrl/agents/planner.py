@@ -13,7 +13,6 @@ from mbrl.process_state import float32_by_default
 from mbrl.tasks.spaces import Array, Spaces
 
 MOMENTUM = 0.1  # the share of its last mean and deviation that an iteration keeps
-TIE_BREAK = 0.01  # the most that motion can cost a plan, relative to one step's reward
 
 
 def colouring(horizon: int, exponent: float) -> Tensor:
@@ -60,6 +59,7 @@ class Planner:
             self.settings.horizon, 1, self.spaces.action_size, device=self.device
         )
         self.kept = self.mean[:, :0]
+        self.home: Tensor | None = None  # the first state of the episode that it has seen
 
     @float32_by_default()
     @torch.no_grad()
@@ -67,6 +67,7 @@ class Planner:
         if memory is None:
             self.restart()
         state = torch.from_numpy(observation)[None].to(self.device)
+        self.home = state if self.home is None else self.home
         remembered, explored = state[:, :0], None
         if self.ordinary is not None:
             sampled = self.ordinary(observation, memory)
@@ -102,19 +103,20 @@ class Planner:
         sequences = candidates.repeat(1, self.settings.particles, 1)
         state, memory = (x.expand(sequences.shape[1], -1) for x in (state, memory))
         total, weight = torch.zeros_like(state[:, 0]), torch.ones_like(state[:, 0])
-        motion, spread = torch.zeros_like(total), self.env.scaler.std[:-1]
+        home = state if self.home is None else self.home
+        distance, spread = torch.zeros_like(total), self.env.scaler.std[:-1]
         for numbers in sequences:
-            before, (_, action) = state, self._actions(state, memory, numbers)
+            _, action = self._actions(state, memory, numbers)
             state, reward, terminated = self.env.step(state, action, self.generator)
             if self.agent is None:
-                motion += ((state - before) / spread).square_().mean(1).where(weight > 0, 0)
+                distance += ((state - home) / spread).square_().mean(1).where(weight > 0, 0)
             total = total.addcmul_(weight, reward.where(weight > 0, 0))
             weight = weight.mul_(self.discount).masked_fill_(terminated, 0)
         if self.agent is not None:
             total = total.addcmul_(weight, self.agent.value(state).where(weight > 0, 0))
-        else:  # where some plans end, survivors often tie, and the calmest is the safest to go on
+        else:  # where some plans end, straying from a safe state costs up to one step's reward
             unit = self.env.scaler.magnitude[-1] * (weight == 0).any()
-            total -= TIE_BREAK * unit * motion / (motion + len(sequences))
+            total -= unit * distance / distance.nan_to_num(0, 0).max().clamp(min=1e-30)
         means = total.view(self.settings.particles, -1).mean(0)
         return means.where(means.isfinite(), -torch.inf)
 

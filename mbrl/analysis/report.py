@@ -95,6 +95,9 @@ def write_report(
     curves, metrics, read = renamed(loaded, names) if names else loaded
     if baseline is not None:
         comparisons.check_baseline(curves, baseline := names.get(baseline, baseline))
+    if (own := curves[curves["seed"].notna()]).size:  # published means of other tasks are left out
+        beside = (comparisons.published_for(curves, task) for task in own["task"].unique())
+        curves = curves[curves.index.isin(pd.concat([own, *beside]).index)]
     finals = tables.final_returns(curves)
     thresholds = _thresholds(finals, threshold, baseline)
     try:
@@ -106,9 +109,11 @@ def write_report(
 
     with canvas.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        returns, *figures = _figures(curves, metrics, thresholds, view)
         items = [
+            returns,
             *_tables(curves, finals, thresholds, baseline),
-            *_figures(curves, metrics, thresholds, view),
+            *figures,
             Item("sources", "Sources", "What each file became, and from which columns.", read),
         ]
         sections = [section for item in items if (section := _write(item, out))]

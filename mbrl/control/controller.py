@@ -174,8 +174,12 @@ class Controller(Stateful):
         last, now = self.score, promised_return(self.fresh, discount)
         self.score, reward = now, 0.0 if last is None else float((now > last) - (now < last))
         means = [float(each.batch.reward.mean()) if each else math.nan for each in pieces]
-        scores = [promised_return(each.batch, discount) if each else math.nan for each in pieces]
-        return Outcome(self.progress, reward, means, _numbers(metrics), scores)
+        metrics["real/score"] = now
+        for head, piece in enumerate(pieces if len(pieces) > 1 else ()):
+            metrics[f"real/score_{head}"] = (
+                promised_return(piece.batch, discount) if piece else math.nan
+            )
+        return Outcome(self.progress, reward, means, _numbers(metrics))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         try:

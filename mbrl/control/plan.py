@@ -32,4 +32,3 @@ class Outcome(NamedTuple):
     reward: float  # the sign of the change in the score of the real steps; 0 without earlier ones
     mean_rewards: list[float]  # per real step, for each head; NaN for one that took no step
     metrics: dict[str, float]  # of the plan's training and of those steps, as logged
-    scores: list[float] | None = None  # for each head: the return that its steps promise

@@ -5,6 +5,7 @@ import dataclasses
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ def pack(value: Any) -> Any:
         return {"defaultdict": pack((value.default_factory.__name__, dict(value)))}
     if _record_class(kind.__module__, kind.__qualname__) is kind:
         fields = tuple(value) if isinstance(value, tuple) else vars(value)
+        fields = value.name if isinstance(value, Enum) else fields
         return {"record": pack((kind.__module__, kind.__qualname__, fields))}
     raise TypeError(f"{kind.__name__} is not plain data")
 
@@ -85,6 +87,8 @@ def _rebuilt(kind: str, content: Any) -> Any:
     module, name, fields = content
     if (record_class := _record_class(module, name)) is None:
         raise TypeError(f"the class {name} of module {module} is no longer defined")
+    if issubclass(record_class, Enum):
+        return record_class[fields]
     if issubclass(record_class, tuple):
         return tuple.__new__(record_class, fields)
     record = object.__new__(record_class)
@@ -93,10 +97,12 @@ def _rebuilt(kind: str, content: Any) -> Any:
 
 
 def _record_class(module: str, name: str) -> Any:
-    """A named tuple's or a dataclass's class. Nothing is imported, and no code of it is run."""
+    """A named tuple, a dataclass or an enum. Nothing is imported, and no code of it is run."""
     found = vars(sys.modules.get(module, builtins)).get(name)
     if not isinstance(found, type) or hasattr(found, "__del__"):
         return None
+    if issubclass(found, Enum):
+        return found
     is_dataclass = dataclasses.is_dataclass(found) and not hasattr(found, "__slots__")
     return (
         found if is_dataclass or (issubclass(found, tuple) and hasattr(found, "_fields")) else None

@@ -8,8 +8,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from pathlib import PurePath
+from types import ModuleType
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
@@ -18,7 +20,8 @@ from mbrl.data.packing import pack, unpack
 from mbrl.errors import InputError
 
 # What a part was built with, and is built with again.
-_DESCRIPTIONS = (Section, type, partial, range, PurePath, logging.Logger, torch.device, torch.dtype)
+_DESCRIPTIONS = (Section, type, partial, range, PurePath, logging.Logger, torch.device)
+_TYPES = (torch.dtype, np.dtype, ModuleType)
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
 
@@ -58,7 +61,7 @@ def _save_all(values: Mapping[Any, Any], path: str) -> dict[Any, Any]:
 
 
 def _save(value: Any, path: str) -> dict[str, Any] | None:
-    if isinstance(value, _DESCRIPTIONS) or inspect.isroutine(value):
+    if isinstance(value, _DESCRIPTIONS + _TYPES) or inspect.isroutine(value):
         return None
     if hasattr(value, "state_dict"):
         return {"parts": [value.state_dict()]}

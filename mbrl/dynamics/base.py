@@ -31,6 +31,7 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
     Its attributes are saved for a resume. Its own settings are in `self.settings.args`.
     """
 
+    unsaved = ("spaces",)
     members = 1  # the hypotheses that `step` can be asked for by number
     differentiable: ClassVar[bool | None] = None  # whether `step` is; None finds out by a trial
 

@@ -124,7 +124,7 @@ def test_eval_plans_with_discrete_options_and_refuses_a_run_without_a_model(caps
     assert "has no model" in capsys.readouterr().err
 
 
-def test_of_the_plans_that_survive_the_calmest_wins():
+def test_of_the_plans_that_survive_the_one_that_strays_least_wins():
     env = exact_env(lambda state, action, following: following[:, 0] < -0.5)
     env.reward = lambda state, action, following: torch.ones(len(state))
     assert planned(0, env).task_action == pytest.approx(0, abs=0.05)

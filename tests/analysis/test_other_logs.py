@@ -92,6 +92,7 @@ def test_workers_are_one_run_in_the_order_of_time():
         ("step,env_steps,return\n1,2048,1\n", [[2048, 1]]),
         ("tag,step,value\nlosses/q,5,9\ncharts/episodic_return,10,1\nlosses/q,20,9\n", [[10, 1]]),
         ("steps\treturn\n0\t12\n20.000\t500\n", [[0, 12], [20_000, 500]]),
+        ("steps,return,score,by - whom\n10,−5.5,good,me\n", [[10, -5.5]]),
         ("steps,return\n# a note\n#5,9\n10,1\n", [[10, 1]]),
         (
             "time/total_timesteps,rollout/ep_rew_mean,eval/mean_reward\n10,1,\n15,,7\n20,2,\n",

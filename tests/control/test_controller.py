@@ -158,8 +158,8 @@ def test_young_episodes_are_cut_short_and_still_bootstrap():
 
 def test_more_rollouts_make_up_for_early_ends():
     def after_two_steps(state, action, following):
-        calls.append(len(state))
-        return torch.full((len(state),), len(calls) % 4 == 3)  # the first call is a trial
+        calls.extend([1] * (len(state) in (10, 20)))  # other sizes are trials
+        return torch.full((len(state),), len(calls) % 4 == 2)
 
     calls = []
     run = train_tiny(method="dyna-ppo", steps=30, termination=after_two_steps)

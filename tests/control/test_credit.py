@@ -80,9 +80,10 @@ def test_survival_counts_where_every_step_earns_the_same():
     outcomes = [run.round([Plan()] * 3) for _ in range(4)]
     assert {mean for outcome in outcomes for mean in outcome.mean_rewards} == {1}
     assert any(outcome.reward for outcome in outcomes)
-    assert any(len(set(outcome.scores)) > 1 for outcome in outcomes)
+    scores = [[each.metrics[f"real/score_{head}"] for head in range(3)] for each in outcomes]
+    assert any(len(set(each)) > 1 for each in scores)
     falls = run.fresh.terminated[-50:].sum().item()
-    assert outcomes[-1].scores[2] == pytest.approx(1 / (1 - 0.995 * (1 - falls / 50)))
+    assert scores[-1][2] == pytest.approx(1 / (1 - 0.995 * (1 - falls / 50)))
 
 
 def test_only_a_heads_own_rows_are_on_policy_and_no_cyber_takes_full_steps():

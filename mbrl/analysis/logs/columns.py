@@ -56,4 +56,6 @@ def matching(names: Iterable[str], aliases: list[str], given: str | None = None)
 def not_found(source: object, what: str, names: Iterable[object]) -> NotACurve:
     listed = [str(name)[:60] for name in names if str(name)]
     shown = ", ".join(listed[:30]) + ", ..." * (len(listed) > 30)
-    return NotACurve(f"{source} has no {what}. It has: {shown}. Name them with --x and --y.")
+    return NotACurve(
+        f"{source} has no {what}. It has: {shown or 'nothing'}. Name them with --x and --y."
+    )

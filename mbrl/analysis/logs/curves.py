@@ -33,7 +33,9 @@ class Log:
 def from_table(source: Path | str, table: pd.DataFrame, choice: Choice, is_log: bool) -> Log:
     """`is_log` says that a program appended the rows, so that a repeated step is a restart."""
     steps = matching(table, columns.STEPS, choice.x)
-    if is_chart := any(CHART.fullmatch(str(name)) for name in table):
+    if is_chart := not matching(table, columns.RETURNS, choice.y) and any(
+        CHART.fullmatch(str(name)) for name in table
+    ):
         steps = steps or list(table)[:1]
         table = _from_chart(table, steps[0])
     if not steps:

@@ -16,6 +16,7 @@ from mbrl.errors import InputError
 DELIMITERS, TITLE_ROWS = ",;\t|", 50
 TEXT = ("task", "method", "status")
 TAGS = ["tag", "metric", "key"]  # of a table with one value per row
+_AIDS = ["value", "t", "walltime"]
 CHART = re.compile(r"(.+) - (.+?)(?<!__MIN)(?<!__MAX)")  # W&B's "RUN - METRIC"
 
 
@@ -29,11 +30,15 @@ def read_table(path: Path, choice: Choice) -> tuple[pd.DataFrame, str]:
     words += matching(header, TAGS)[:1]
     counts = (matching(header, STEPS, choice.x) or header[:1] * _is_chart(header))[:1]
     counts += matching(header, ["l"]) * (not counts) + matching(header, ["seeds"])
-    values = [name for name in header if _is_value(name, choice) and name not in counts + words]
+    returns = matching(header, RETURNS, choice.y)
+    needed = returns[:1] or [name for name in header if CHART.fullmatch(name)]
+    needed += [name for role in OTHERS.keys() - TEXT for name in matching(header, OTHERS[role])[:1]]
+    extras = [name for name in returns[1:] + matching(header, _AIDS) if name not in needed + counts]
+    values = [name for name in needed + extras if name not in counts + words]
     wanted = [*dict.fromkeys(counts + values + words)]
     cells = cells[[header.index(name) for name in wanted]].set_axis(wanted, axis=1)
     try:
-        numbers = to_numbers(cells.drop(columns=words), counts, delimiter)
+        numbers = to_numbers(cells.drop(columns=words), counts, extras, delimiter)
     except InputError as error:
         raise InputError(f"{path}, {error}") from None
     # Our own tables put an apostrophe before what could pass for a formula.
@@ -45,13 +50,6 @@ def _is_chart(header: list[str]) -> bool:
     return any(name.endswith("__MIN") for name in header) or (
         len(header) > 1 and all(map(CHART.fullmatch, header[1:]))
     )
-
-
-def _is_value(name: str, choice: Choice) -> bool:
-    chart = CHART.fullmatch(name)
-    numeric = [alias for role, aliases in OTHERS.items() if role not in TEXT for alias in aliases]
-    known = [*numeric, "value", "t", "walltime"]
-    return bool(chart or matching([name], RETURNS, choice.y) or matching([name], known))
 
 
 def _find_header(lines: list[str], choice: Choice, path: Path) -> tuple[int, str, list[str]]:

@@ -75,7 +75,9 @@ def _read_file(path: Path, choice: Choice) -> Log:
     start, task = (re.search(rf'{key}"+: *"*([^",}}]+)', title) for key in ("t_start", "env_id"))
     began = float(start[1]) if start and re.fullmatch(r"[\d.]+", start[1]) else 0.0
     ends = table[times[0]] if (times := matching(table, ["t"])) else table.index.to_series()
-    found.table = found.table.assign(length=table[lengths[0]], time=began + ends, began=began)
+    found.table = found.table.assign(
+        length=table[lengths[0]], time=began + ends.ffill().fillna(0), began=began
+    )
     found.x, found.notes = f"the sum of {lengths[0]}", ["training returns"]
     found.names = {"task": task[1]} if task and task[1] not in ("None", "null") else {}
     return found

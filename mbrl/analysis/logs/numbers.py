@@ -13,12 +13,22 @@ _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or about one
 
 
-def to_numbers(cells: pd.DataFrame, counts: list[str], delimiter: str) -> pd.DataFrame:
-    """The cells are indexed by line number. `counts` names the columns of whole numbers."""
-    mark = _decimal_mark(cells, counts, delimiter)
+def to_numbers(
+    cells: pd.DataFrame, counts: list[str], extras: list[str], delimiter: str
+) -> pd.DataFrame:
+    """The cells are indexed by line number. `counts` names the columns of whole numbers.
+
+    In `extras`, which a curve can do without, what is no number counts as missing.
+    """
+    mark = _decimal_mark(cells.drop(columns=extras), counts, delimiter)
     numbers = {}
     for name, column in cells.items():
         quick = pd.to_numeric(column, errors="coerce").astype(float)
+        if name in extras:
+            numbers[name] = pd.to_numeric(column.str.replace(mark, "."), errors="coerce").astype(
+                float
+            )
+            continue
         is_odd = ~np.isfinite(quick) | (mark == ",")
         quick[is_odd] = [_number(cell, mark, line) for line, cell in column[is_odd].items()]
         numbers[name] = quick

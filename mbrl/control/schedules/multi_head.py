@@ -60,7 +60,7 @@ class MultiHead(Schedule):
     def observe(self, outcome: Outcome) -> dict[str, float]:
         metrics = {"transfer": float(self.transfer), "reference_heads": self.referring}
         self.transfer = False
-        if self.is_ranked and np.isfinite(outcome.scores or outcome.mean_rewards).all():
+        if self.is_ranked and np.isfinite(outcome.mean_rewards).all():
             metrics |= self._rank(outcome)
         self.rounds += 1
         return metrics | {"skewness": self.skewness, "leader": self.leader}
@@ -73,7 +73,8 @@ class MultiHead(Schedule):
         return bool(lead.mean() > TRANSFER_T * lead.std(ddof=1) / np.sqrt(len(lead)))
 
     def _rank(self, outcome: Outcome) -> dict[str, float]:
-        rewards = np.array(outcome.scores or outcome.mean_rewards)
+        by_head = enumerate(outcome.mean_rewards)
+        rewards = np.array([outcome.metrics.get(f"real/score_{k}", mean) for k, mean in by_head])
         ranks = 1 + np.sign(rewards[:, None] - rewards).sum(1) / 2  # 0, 1, 2; ties share
         self.ranks = [*self.ranks, ranks.tolist()][-len(RANK_WEIGHTS) :]
         self.scores = [*self.scores, rewards.tolist()][-len(RANK_WEIGHTS) :]
