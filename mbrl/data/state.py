@@ -94,11 +94,11 @@ def _is_weight(value: Any) -> bool:
 def _is_ordinary(value: Any) -> bool:
     """Whether its attributes are all that it holds, unlike a file, a lock or an iterator."""
     try:
-        _, arguments, *_, items, entries = value.__reduce_ex__(2)
+        _, arguments, state, items, entries = value.__reduce_ex__(2)
     except (TypeError, ValueError, NotImplementedError):
         return False
     is_bare = arguments == (type(value),) and items is None and entries is None
-    return is_bare and hasattr(value, "__dict__") and not hasattr(value, "__slots__")
+    return is_bare and hasattr(value, "__dict__") and not isinstance(state, tuple)  # as slots give
 
 
 def _load_attributes(owner: Any, state: Mapping[str, Any], path: str, device: Any) -> None:
