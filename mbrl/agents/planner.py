@@ -109,14 +109,15 @@ class Planner:
             _, action = self._actions(state, memory, numbers)
             state, reward, terminated = self.env.step(state, action, self.generator)
             if self.agent is None:
-                distance += ((state - home) / spread).square_().mean(1).where(weight > 0, 0)
+                distance += ((state - home) / spread).square_().mean(1)
             total = total.addcmul_(weight, reward.where(weight > 0, 0))
             weight = weight.mul_(self.discount).masked_fill_(terminated, 0)
         if self.agent is not None:
             total = total.addcmul_(weight, self.agent.value(state).where(weight > 0, 0))
-        else:  # where some plans end, straying from a safe state costs up to one step's reward
+        else:  # where some plans end, the others lose up to a step's reward, by how far they stray
             unit = self.env.scaler.magnitude[-1] * (weight == 0).any()
-            total -= unit * distance / distance.nan_to_num(0, 0).max().clamp(min=1e-30)
+            order = distance.where(weight > 0, torch.inf).argsort().argsort()
+            total -= unit * (order / (weight > 0).sum().clamp(min=1)).clamp(max=1)
         means = total.view(self.settings.particles, -1).mean(0)
         return means.where(means.isfinite(), -torch.inf)
 
