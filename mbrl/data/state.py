@@ -64,7 +64,11 @@ def _save(value: Any, path: str) -> dict[str, Any] | None:
     if isinstance(value, _DESCRIPTIONS + _TYPES) or inspect.isroutine(value):
         return None
     if hasattr(value, "state_dict"):
-        return {"parts": [value.state_dict()]}
+        is_ours = isinstance(value, Stateful | nn.Module) or type(value).__module__.startswith(
+            "mbrl."
+        )
+        state = value.state_dict()  # another class's may hold arrays, which would not load
+        return {"parts": [state]} if is_ours else {"state": _packed(state, f"{path}.state_dict()")}
     if isinstance(value, Generator):
         return {"random": value.get_state()}
     if isinstance(value, Tensor):
@@ -84,6 +88,13 @@ def _save(value: Any, path: str) -> dict[str, Any] | None:
         f"{path} is a {type(value).__name__}, which cannot be saved for a resume. Give it "
         "state_dict and load_state_dict or, if it holds no state, list it in the class's `unsaved`."
     )
+
+
+def _packed(state: Any, path: str) -> Any:
+    try:
+        return pack(state)
+    except TypeError as error:
+        raise InputError(f"{path} cannot be saved for a resume: {error}.") from None
 
 
 def _is_weight(value: Any) -> bool:
@@ -120,6 +131,8 @@ def _load(value: Any, saved: Mapping[str, Any], path: str, device: Any) -> Any:
         raise NotBuilt(f"{path} is saved, but does not exist yet. Build it in __init__.")
     if kind == "weight":
         value.data = unpack(content, device)
+    elif kind == "state":
+        value.load_state_dict(unpack(content, device))
     elif kind == "attributes":
         _load_attributes(value, content, path, device)
     elif kind == "items":

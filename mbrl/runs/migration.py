@@ -27,7 +27,7 @@ def migrated(contents: dict[str, Any]) -> dict[str, Any]:
     if "parts" in fitter:
         scaler = {"scaler": _part(_scaler(buffer))} if len(buffer) else {}
         old["env"] = _part({"model": _part({"fitter": fitter})} | scaler)
-    return contents | {"controller": old, "stopped": False, "callbacks": [], "plans": pack([])}
+    return contents | {"controller": old, "stopped": False, "callbacks": {}, "plans": pack([])}
 
 
 def _part(state: Any) -> dict[str, Any]:

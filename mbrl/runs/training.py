@@ -11,7 +11,7 @@ from mbrl.agents.trained import TrainedPolicy, export_policy, greedy, planning
 from mbrl.config import Config, annealed
 from mbrl.control import Controller, Outcome, Plan
 from mbrl.control.schedules import make_schedule
-from mbrl.data import Batch, Buffer
+from mbrl.data import Batch, Buffer, Stateful
 from mbrl.data.packing import pack, unpack
 from mbrl.data.seeds import seeded_globals
 from mbrl.dynamics import Dynamics
@@ -98,11 +98,8 @@ class Training:
 
     def advance(self) -> Row:
         """Logs and returns one row: the untrained policy's evaluation first, then a round each."""
-        wall, cpu, before = (
-            time.perf_counter(),
-            time.process_time(),
-            self._ticks(self.config.eval.every),
-        )
+        wall, cpu = time.perf_counter(), time.process_time()
+        before = self._ticks(self.config.eval.every)
         is_round = bool(self.lines) and not self.finished
         metrics = self._round() if is_round else {}
         self.cpu_seconds += time.process_time() - cpu
@@ -207,7 +204,7 @@ class Training:
             "controller": self.controller.state_dict(),
             "schedule": self.schedule.state_dict(),
             "plans": pack(list(self.plans)),
-            "callbacks": [callback.state_dict() for callback in self._stateful_callbacks()],
+            "callbacks": self._stateful_callbacks().state_dict(),
             "log": "".join(self.lines),
             "totals": (self.eval_steps, self.cpu_seconds, self.wall_seconds),
         }
@@ -216,17 +213,22 @@ class Training:
         self.controller.load_state_dict(state["controller"])
         self.schedule.load_state_dict(state["schedule"])
         self.plans = unpack(state["plans"])
-        for callback, saved in zip(self._stateful_callbacks(), state["callbacks"], strict=False):
-            callback.load_state_dict(saved)
+        if state["callbacks"] and (held := self._stateful_callbacks()).callbacks:
+            held.load_state_dict(state["callbacks"])
         self.lines, self.stopped = state["log"].splitlines(keepends=True), state["stopped"]
         self.eval_steps, self.cpu_seconds, self.wall_seconds = state["totals"]
 
-    def _stateful_callbacks(self) -> list[Any]:
-        return [callback for callback in self.callbacks if hasattr(callback, "state_dict")]
+    def _stateful_callbacks(self) -> "_Callbacks":
+        return _Callbacks([each for each in self.callbacks if hasattr(each, "state_dict")])
 
     def close(self) -> None:
         self.controller.close()
         self.eval_task.close()
+
+
+class _Callbacks(Stateful):
+    def __init__(self, callbacks: list[Callback]) -> None:
+        self.callbacks = callbacks
 
 
 def _number(name: str, value: Any) -> float:

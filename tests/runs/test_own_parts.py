@@ -260,3 +260,22 @@ def test_released_names_still_work(generator):
     assert Bold(LINE, learner.config, generator).batch_weight(500) == 0.2
     assert mbrl.nets.Optimizer is mbrl.nets.Adam
     assert Policy(LINE, learner.config, generator, heads=3).net(torch.ones(1, 1)).shape == (1, 3)
+
+
+def test_a_callback_with_state_of_its_own_resumes():
+    class Counting:
+        def __init__(self):
+            self.rounds = np.zeros(1)
+
+        def __call__(self, training, row):
+            self.rounds += 1
+            row["mine/rounds"] = self.rounds[0]
+
+        def state_dict(self):
+            return {"rounds": self.rounds}
+
+        def load_state_dict(self, state):
+            self.rounds = state["rounds"]
+
+    run = train_tiny(callbacks=[Counting(), stop_at_70])
+    assert mbrl.resume(run, callbacks=[Counting()], quiet=True).metrics[-1]["mine/rounds"] == 5

@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 import mbrl
 from mbrl.cli import main
 from mbrl.config import methods
+from mbrl.runs.checkpoint import read_checkpoint
 from tests.helpers import ROOT, timeless, train_tiny
 from tests.toy_tasks import Clock
 
@@ -45,6 +46,22 @@ def test_a_released_model_predicts_and_is_diagnosed(name):
     assert np.abs(following - data["next_observation"]).mean() < 0.3 and not terminated.any()
     assert model.time_limit == run.config.task.args["max_episode_steps"]
     assert main(["diagnose", name]) == 0
+
+
+def test_the_checkpoint_keeps_the_keys_of_format_2():
+    def keys(state, path=""):
+        inner = state.items() if isinstance(state, dict) else ()
+        inner = enumerate(state) if isinstance(state, list) else inner
+        skipped = ("data", "log", "plans")
+        found = (keys(item, f"{path}/{key}") for key, item in inner if key not in skipped)
+        return {path}.union(*found)
+
+    kept = mbrl.Run(shutil.copytree(ROOT / "tests/runs/format-2/dyna-mpc", "kept"))
+    new = mbrl.train("Pendulum-v1", "dyna-mpc", settings=kept.info["overrides"], quiet=True)
+    old_keys, new_keys = (keys(read_checkpoint(run)[0]) for run in (kept, new))
+    assert len(old_keys) > 200 and old_keys <= new_keys
+    assert mbrl.evaluate(kept) == [pytest.approx(kept.final_return, rel=0.05)]
+    assert mbrl.resume(kept, 140, quiet=True).is_complete
 
 
 def test_a_released_runs_episode_ends_are_inferred():
