@@ -13,6 +13,8 @@ def formerly(**new_names: str) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @wraps(function)
         def call(*args: Any, **named: Any) -> Any:
+            if not named:  # the usual call, which must stay quick
+                return function(*args)
             return function(*args, **{new_names.get(name, name): v for name, v in named.items()})
 
         return cast(Function, call)
