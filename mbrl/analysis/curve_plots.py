@@ -64,7 +64,8 @@ def plot_curves(
         own = means[means["task"] == task]
         for method, line in published[task].groupby("method"):
             line = line[line[x] <= own[x].max()] if len(own) else line
-            panel.plot(line[x], line[y], label=f"{method} (published)", **dashes[method])
+            look = canvas.visible(dashes[method], len(line))
+            panel.plot(line[x], line[y], label=f"{method} (published)", **look)
         runs = seeded(curves[curves["task"] == task], x).groupby(["method", "seed"])
         for (method, _), run in runs if band == "seeds" else ():
             panel.plot(run[x], run[y], color=styles[method]["color"], alpha=0.35, linewidth=0.6)

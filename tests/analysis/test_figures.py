@@ -43,6 +43,12 @@ def test_a_method_has_one_colour_in_all_figures():
     assert colour != line(figures[0].axes[0], "a").get_color()
 
 
+def test_a_published_mean_at_a_single_step_is_visible():
+    row = {"task": "T", "method": "paper", "real_steps": 100, "return": 5, "sd": 1, "seeds": 3}
+    [panel] = analysis.plot_curves(pd.concat([TWO, pd.DataFrame([row])])).axes
+    assert line(panel, "paper (published)").get_marker() == "o"
+
+
 def test_the_last_panel_is_the_mean_over_tasks():
     tasks = [curves(f"dm_control/{n}", a=finals(n, n + 2)) for n in (100, 300)]
     *_, panel = analysis.plot_curves(pd.concat(tasks), with_mean=True).axes
