@@ -28,6 +28,7 @@ TINY = {
     "model.batch": 16,
     "cyber.batch": 40,
     "cyber.horizon": 4,
+    "cyber.by_merit": False,  # so small a model has none
     "vg.rollouts": 8,
     "vg.horizon": 2,
     "offpolicy.updates_per_step": 0.1,

@@ -89,6 +89,14 @@ def frozen(distribution: Distribution) -> Distribution:
     return type(distribution)(*(part.detach().clone() for part in distribution))
 
 
+def overshoot(distribution: Distribution) -> Tensor | float:
+    """How far the mean lies beyond ±1, squared. Clipping makes all samples alike out there."""
+    if not isinstance(distribution, Gaussian):
+        return 0.0
+    beyond = (distribution.mean.abs() - 1).relu()
+    return (beyond * beyond).sum(-1)
+
+
 def log_tanh_slope(action: Tensor) -> Tensor:
     """log(1 − tanh²) summed over actions: what tanh squashing adds to the entropy."""
     return 2 * (math.log(2) - action - torch.nn.functional.softplus(-2 * action)).sum(-1)

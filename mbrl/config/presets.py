@@ -5,24 +5,30 @@ from typing import Any
 
 Settings = dict[str, Any]  # keyed like the flags: "model.members"
 
-DYNA: Settings = {
+# The presets' ramps count decisions, so that a longer budget continues the same curve.
+RAMP = 50_000
+
+MODEL: Settings = {
     "model.enabled": True,
+    "model.width_per_input": 16,  # a small task's model would only be slower for being wide
+}
+DYNA: Settings = MODEL | {
     "real.steps": 250,
-    "real.warmup": 1000,
+    "real.warmup": 500,
     # A young policy that falls on its back would otherwise learn, for good, to crawl there.
-    "real.episode_steps": [100, 1000],
+    "real.episode_steps": [100, 1000, RAMP],
 }
 DYNA_ON_POLICY: Settings = DYNA | {
     "discount": 0.995,
     "cyber.horizon": 40,
-    "real.noise_correlation": [0, 0.7, 0.4],  # it topples a beginner, but gets a stander moving
+    "real.noise_correlation": [0, 0.7, 20_000],  # it topples a beginner, but moves a stander
     "agent.activation": "hardswish",
     "agent.optimizer": "soap",
     "agent.initial_std": 0.6,
-    "agent.min_std": [0.4, 0.1],
+    "agent.min_std": [0.4, 0.1, RAMP],
     "agent.scaler_rate": 0.1,
     "agent.critic_prior": True,
-    "learner.learning_rate": [2e-3, 1e-4],
+    "learner.learning_rate": [2e-3, 1e-4, RAMP],
     "learner.critic_learning_rate": 3e-3,
     "learner.epochs": 2,
     "learner.minibatch": 1000,
@@ -36,6 +42,29 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.state_std": True,
     "agent.initial_std": 1.0,
     "agent.min_std": 0,  # the entropy bonus does this job
+    "agent.hidden": [128, 128],
+    "agent.critic_norm": True,
+    # Each round's policy also exploits that round's model errors. Their average does so less.
+    "agent.averaging": [1, 20, 40_000],
+    "discount": 0.997,  # a fall that is seconds away must still count
+    "episode_share": 0.33,
+    "foresight": [0.25, 1, 20_000],  # it learns to move before it fears a fall
+    "model.hidden": [200, 200, 200],
+    "model.residual": True,
+    "model.members": 3,  # few large members predict better than many small ones at equal cost
+    "model.updates": 45,
+    "model.batch": 256,
+    "model.averaging": 50,
+    "model.weight_decay": 0.5,  # strong while there are few rows to overfit
+    "model.decay_rows": 5000,
+    "cyber.horizon": 30,
+    "cyber.by_merit": True,
+    "cyber.curiosity": 10,
+    "vg.shared_bonus": True,
+    "vg.temperature": 1.0,
+    "vg.target_entropy": [0.25, -0.75, RAMP],
+    # The model needs much noise to tell many actions apart. With few, as much would hide the goal.
+    "vg.entropy_offset": 1.0,
 }
 TRPO: Settings = {
     "learner.max_kl": 0.01,
@@ -45,12 +74,25 @@ TRPO: Settings = {
 DYNA_TRPO: Settings = DYNA_ON_POLICY | {"learner.max_kl": 0.02}
 ONE_STEP: Settings = {  # for learners that take one gradient step per batch
     "real.steps": 32,
-    "learner.learning_rate": [1e-3, 0],
+    "learner.learning_rate": [1e-3, 1e-4, RAMP],
     "learner.trace_decay": 1,
     "learner.standardize": False,
     "learner.entropy": 0.01,
 }
-DYNA_ONE_STEP: Settings = DYNA | {"cyber.batch": 1000, "learner.trusted_rows": 1000}
+DYNA_ONE_STEP: Settings = DYNA_ON_POLICY | {
+    "cyber.batch": 1000,
+    "cyber.horizon": 20,
+    "schedule.real_share": 0.0125,
+    "schedule.real_share_levels": [0.0125, 1],
+    "learner.trusted_rows": 1000,
+    "learner.trace_decay": 0.95,
+    "learner.standardize": True,
+    "learner.entropy": 0.003,
+    "a2c.overshoot": 0.1,
+    # Without these, values grow without bound past the ends of rollouts, and lure the policy there.
+    "agent.critic_norm": True,
+    "episode_share": 0.2,
+}
 OFF_POLICY: Settings = {
     "real.steps": 100,
     "real.warmup": 1000,
@@ -63,8 +105,7 @@ OFF_POLICY: Settings = {
     "learner.max_grad_norm": 10,
     "offpolicy.minibatch": 128,
 }
-DYNA_OFF_POLICY: Settings = {
-    "model.enabled": True,
+DYNA_OFF_POLICY: Settings = MODEL | {
     "real.steps": 250,
     "schedule.real_share": 0.025,
     "schedule.real_share_levels": [0.025, 1],
@@ -111,6 +152,7 @@ MBPO: Settings = {
     "offpolicy.target_rate": 0.005,
     "model.updates": 50,
     "model.batch": 256,
+    "model.width_per_input": 0,
     "model.members": 7,
     "model.elites": 5,
     "model.hidden": [200, 200, 200, 200],

@@ -82,15 +82,27 @@ def chosen_settings(settings: Mapping[str, Any], file: str | Path | None = None)
     return from_file | normalize(settings)
 
 
+def lifted_bounds(chosen: Settings) -> Settings:
+    """A value that someone chose holds on any task, so the rule that would bound it is off."""
+    bounds = {
+        "discount": "episode_share",
+        "model.hidden": "model.width_per_input",
+        "model.weight_decay": "model.decay_rows",
+        "vg.target_entropy": "vg.entropy_offset",
+    }
+    return {bound: 0 for key, bound in bounds.items() if key in chosen}
+
+
 def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None = None) -> Config:
     """The full, validated settings for a few chosen ones, such as `{"method": "ppo"}`."""
     chosen = chosen_settings(settings or {}, file)
     name, task = str(chosen.get("method", Config().method)), str(chosen.get("task.id", ""))
     method = method_settings(name, chosen.get("learner.kind", ""))
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
-    presets = method | task_settings(task, name, with_model.model.enabled)
+    presets = method | task_settings(task, with_model.model.enabled)
     for defaults in declared(validate(presets | chosen), "defaults"):
-        presets |= normalize(defaults)
+        presets |= lifted_bounds(normalize(defaults)) | normalize(defaults)
+    presets |= lifted_bounds(chosen)
     config = validate(presets | chosen)
     if "model.elites" not in chosen:  # fewer members need no second flag
         elites = min(config.model.elites, config.model.members)

@@ -1,6 +1,6 @@
 """Every setting, with its default, its range and the line that `--help` shows for it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -10,6 +10,7 @@ from mbrl.config.values import (
     Fraction,
     Layers,
     Levels,
+    Moment,
     Names,
     PathText,
     Positive,
@@ -20,6 +21,8 @@ from mbrl.config.values import (
     Weight,
     annealed,
 )
+
+MIN_HORIZON = 50  # decisions, where `episode_share` sets the discount, whatever the foresight
 
 
 class Section(BaseModel):
@@ -85,6 +88,8 @@ class AgentSettings(Section):
     """let the standard deviation depend on the state"""
     scaler_rate: Fraction = 1.0
     """how far the agent's scalers move to the true statistics each round"""
+    averaging: Ramp = (1.0,)
+    """the policy that is evaluated and saved is a running average over so many rounds"""
     critic_prior: bool = False
     """the critic starts from the value of earning the mean reward for ever"""
     critic_norm: bool = False
@@ -106,8 +111,12 @@ class ModelSettings(Section):
     """how many of the best generate rollouts"""
     hidden: Layers = (128, 128, 128)
     """hidden layers of each member"""
+    width_per_input: Count = 0
+    """no layer is wider than this many units per observation and action; 0 for no such bound"""
     activation: Literal["hardswish", "relu", "silu", "tanh"] = "hardswish"
     """their activation"""
+    residual: bool = False
+    """normalise each hidden layer, and add it to the one before where their widths agree"""
     probabilistic: bool = True
     """predict a Gaussian; otherwise a point, by squared error"""
     target: Literal["change", "next"] = "change"
@@ -126,6 +135,10 @@ class ModelSettings(Section):
     """falls to a tenth within each round"""
     weight_decay: Weight = 0.02
     """decoupled, as in AdamW"""
+    decay_rows: Count = 0
+    """past so many real rows, the weight decay falls in proportion to them; 0 keeps it"""
+    averaging: Size = 1
+    """rollouts use a running average of the weights over so many gradient steps"""
     holdout_every: Annotated[Size, Field(ge=2)] = 20
     """one row in this many is held out for validation"""
 
@@ -143,6 +156,10 @@ class CyberSettings(Section):
     """end a rollout where the members disagree by more; 0 never does"""
     learn: bool = True
     """update the learner on cyber data"""
+    curiosity: Weight = 0.0
+    """reward for the members' disagreement, until a real step terminates or earns another reward"""
+    by_merit: bool = False
+    """move the training from cyber to real data as far as a linear fit beats the model"""
 
 
 class ValueGradientSettings(Section):
@@ -154,18 +171,22 @@ class ValueGradientSettings(Section):
     """steps per rollout"""
     trace_decay: Fraction = 0.95
     """lambda of the differentiated return"""
-    learning_rate: Ramp = (1.5e-3, 2e-4)
+    learning_rate: Ramp = (1.5e-3, 2e-4, 50_000)
     """of the policy"""
     critic_learning_rate: Ramp = (2e-3,)
     """of the critic, which learns from the same rollouts"""
     target_rate: Fraction = 0.5
     """how far the target critic follows per update"""
-    target_entropy: SignedRamp = (0.2, -0.6)
+    target_entropy: SignedRamp = (0.2, -0.6, 50_000)
     """per action dimension; the entropy weight is tuned towards it"""
+    entropy_offset: Weight = 0.0
+    """taken off the sum of that target over the action dimensions"""
     temperature: Weight = 0.2
     """the first and largest entropy weight, relative to the rewards' size; 0 for no bonus"""
     max_grad_norm: Positive = 1.0
     """bound on the policy's gradient"""
+    shared_bonus: bool = False
+    """the learner's rewards get the entropy bonus too, so that both pursue one objective"""
     invert: bool = False
     """gradient inversion, for clipped actions"""
 
@@ -222,6 +243,8 @@ class TRPOSettings(Section):
 class A2CSettings(Section):
     window: Size = 32
     """n of the n-step returns; option-critic uses it too"""
+    overshoot: Weight = 0.0
+    """as ppo.overshoot; option-critic uses it too"""
     shared_trunk: bool = False
     """policy and critic share their hidden layers"""
 
@@ -238,7 +261,7 @@ class OffPolicySettings(Section):
     """replayed rows per gradient step"""
     target_rate: Fraction = 0.005
     """how far the target networks follow per step"""
-    noise: Ramp = (0.2, 0.1)
+    noise: Ramp = (0.2, 0.1, 50_000)
     """action noise of DDPG and TD3"""
     target_noise: Weight = 0.2
     """TD3's target smoothing, clipped at 2.5 times this"""
@@ -259,7 +282,7 @@ class OptionSettings(Section):
     """for "confidence": decide when the manager's entropy is below this share of its maximum"""
     rewards: Reference = ""
     """module:function of (state, action, next state) giving one reward per sub-policy"""
-    epsilon: Ramp = (0.3, 0.1)
+    epsilon: Ramp = (0.3, 0.1, 50_000)
     """option-critic's probability of a random option"""
     deliberation_cost: Weight = 0.02
     """option-critic's cost of ending an option"""
@@ -376,6 +399,8 @@ class Config(Section):
     """multiplies the model's, the cyber and the value-gradient updates per real step"""
     discount: Annotated[Fraction, Field(lt=1)] = 0.99
     """gamma"""
+    episode_share: Weight = 0.0
+    """gamma's horizon is at most this share of the task's time limit; 0 for no such bound"""
     foresight: Ramp = (1.0,)
     """the share of gamma's horizon, 1 / (1 - gamma), that the agent heeds for now"""
     tensorboard: bool = False
@@ -418,5 +443,20 @@ class Config(Section):
         """The whole run's length, for ramps."""
         return self.steps + self.offline.rounds * self.round_steps
 
+    def moment(self, clock: int) -> Moment:
+        """The run's progress after so many of its `clock_steps`."""
+        moment = Moment(clock / self.clock_steps)
+        moment.decisions = clock / self.task.action_repeat
+        return moment
+
+    def for_time_limit(self, steps: int | None) -> Self:
+        """With the discount that `episode_share` allows in episodes of so many steps."""
+        if not (steps and self.episode_share):
+            return self
+        horizon = max(MIN_HORIZON, self.episode_share * steps / self.task.action_repeat)
+        return self.model_copy(update={"discount": min(self.discount, 1 - 1 / horizon)})
+
     def discount_at(self, progress: float) -> float:
-        return max(0.0, 1 - (1 - self.discount) / annealed(self.foresight, progress))
+        heeded = max(0.0, 1 - (1 - self.discount) / annealed(self.foresight, progress))
+        least = min(self.discount, 1 - 1 / MIN_HORIZON) if self.episode_share else 0.0
+        return max(heeded, least)

@@ -7,9 +7,9 @@ from mbrl.config.settings import Config
 _LEARNERS_OWN = tuple(key for part in LEARNERS.values() for key in part.reads)
 _SCHEDULES_OWN = tuple(key for part in SCHEDULES.values() for key in part.reads)
 _OF_ROLLOUTS = ("cyber.", "vg.", "schedule.stored_starts", "schedule.real_share")
-_OF_APPLIED_GRADIENTS = tuple(
-    f"vg.{name}"
-    for name in ("learning_rate", "critic_learning_rate", "target_", "temperature", "max_grad")
+_OF_APPLIED_GRADIENTS = (
+    *("vg.learning_rate", "vg.critic_learning_rate", "vg.max_grad_norm", "vg.target_"),
+    *("vg.temperature", "vg.entropy_offset", "vg.shared_bonus"),
 )
 
 
@@ -31,6 +31,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "learner.",
             "ppo.",
             "foresight",
+            "episode_share",
             "real.learn",
             "real.noise",
             *_OF_ROLLOUTS,

@@ -68,8 +68,11 @@ def _path_as_text(value: Any) -> Any:
 
 
 def _check_ramp(ramp: tuple[float, ...]) -> tuple[float, ...]:
-    if len(ramp) == 3 and not 0 < ramp[2] <= 1:
-        raise ValueError("a ramp's third value is the share of the run that it takes, in (0, 1]")
+    if len(ramp) == 3 and (ramp[2] <= 0 or (ramp[2] > 1 and ramp[2] % 1)):
+        raise ValueError(
+            "a ramp's third value is the share of the run that it takes, in (0, 1], "
+            "or else a whole number of decisions"
+        )
     return ramp
 
 
@@ -100,9 +103,20 @@ SignedRamp = Annotated[
 Ramp = Annotated[SignedRamp, AfterValidator(_check_ends)]
 
 
+class Moment(float):
+    """The share of a run that is spent, which also knows how many decisions that is."""
+
+    decisions: float
+
+
 def annealed(ramp: tuple[float, ...], progress: float) -> float:
-    """The value of `constant`, `[start, end]` or `[start, end, until]` at a share of the run."""
+    """The value of `constant`, `[start, end]` or `[start, end, until]` at a share of the run.
+
+    An `until` above 1 counts decisions. Given a plain number, such a ramp spans the whole run.
+    """
     if len(ramp) == 1:
         return ramp[0]
     until = ramp[2] if len(ramp) == 3 else 1.0
+    if until > 1:
+        progress, until = (progress.decisions, until) if type(progress) is Moment else (progress, 1)
     return ramp[0] + (ramp[1] - ramp[0]) * min(1.0, progress / until)

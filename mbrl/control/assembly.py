@@ -47,6 +47,7 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
     with seeded_globals(config.seed, "building"):
         tasks = [source.make(derive_seed(seed, "task")) for seed in seeds]
         spaces, env, has_gradient = tasks[0].spaces, None, False
+        config = config.for_time_limit(tasks[0].time_limit)
         if config.model.enabled:
             termination = source.termination_function(tasks[0])
             spaces = replace(spaces, known_termination=termination is not None)

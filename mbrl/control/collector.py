@@ -12,6 +12,7 @@ from mbrl.control.plan import Plan
 from mbrl.control.real import Collected, RealSource
 from mbrl.control.stopwatch import Stopwatch
 from mbrl.data import Batch, Buffer, Metrics, Stateful
+from mbrl.nets.averaging import Averaging
 
 MakeActor = Callable[[Random, float], Actor]  # for a round, given the budget's spent share
 
@@ -24,6 +25,7 @@ class Round(NamedTuple):
     initial_states: Tensor
     progress: float
     stopwatch: Stopwatch
+    merit: float = 1.0  # the share of the planned cyber training that the model deserves
 
 
 class Collector(Stateful):
@@ -34,6 +36,7 @@ class Collector(Stateful):
     def __init__(self, config: Config, source: RealSource, make_actor: MakeActor) -> None:
         self.config, self.source, self.make_actor = config, source, make_actor
         self.plan, self.cyber_steps = Plan(), 0
+        self.averaging = Averaging()  # of the policy's weights
 
     @property
     def agent(self) -> Agent | None:

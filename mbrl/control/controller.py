@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
 from mbrl.agents import Agent
-from mbrl.config import Config
+from mbrl.config import Config, annealed
 from mbrl.control.assembly import Parts, assemble
 from mbrl.control.collector import Round
 from mbrl.control.phases import require_finite
@@ -23,10 +23,12 @@ from mbrl.data.episodes import RealBuffer
 from mbrl.data.returns import promised_return
 from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.data.state import NotBuilt
-from mbrl.dynamics import Dynamics
+from mbrl.dynamics import CyberEnv, Dynamics
+from mbrl.dynamics.merit import excess_error, updated_merit
 from mbrl.nets.precision import choose_precision, precision
 from mbrl.tasks.source import TaskSource
 
+JUDGED_ROWS = 1000
 Replan = Callable[[Outcome], tuple[Sequence[Plan], int]]  # the plans, and the leading head
 
 
@@ -60,6 +62,7 @@ class Controller(Stateful):
         self.generator = make_generator(config.seed, "checks", self.device)
         self.stopwatch = Stopwatch()
         self.real_steps = self.rounds = self.given_rows = 0
+        self.merit = 1.0
         self.score: float | None = None
         self.learned: dict[str, float] = {}  # the metrics of the latest training
 
@@ -97,12 +100,18 @@ class Controller(Stateful):
             self.trainer.begin(plans, leader, self.round_progress)
             metrics = self._fit_model(self.fresh) | self._train(self.fresh, self.round_progress)
             self._watch(self.after_training, metrics)
+            for head in self.heads:
+                head.averaging.take_in(annealed(self.config.agent.averaging, self.round_progress))
         self.rounds, self.learned = self.rounds + 1, _numbers(metrics)
         return self.learned
 
     @contextmanager
     def _settled(self, name: str) -> Iterator[None]:
-        with precision(self.precision), seeded_globals(self.config.seed, f"{name} {self.rounds}"):
+        with ExitStack() as stack:
+            stack.enter_context(precision(self.precision))
+            stack.enter_context(seeded_globals(self.config.seed, f"{name} {self.rounds}"))
+            for head in self.heads:  # acting by the latest policy shows the model what it exploits
+                stack.enter_context(head.averaging.latest())
             yield
 
     def take_in(self, given: Batch) -> None:
@@ -152,17 +161,33 @@ class Controller(Stateful):
         with self.stopwatch.phase("model"):
             self.env.observe(fresh)
             fit = self.env.model.fit(fresh, self.real_buffer) or {}
-        require_finite(fit, "model")
-        return prefixed("model", fit)
+            require_finite(fit, "model")
+            return prefixed("model", {**fit, **self._judge(self.env)})
+
+    def _judge(self, env: CyberEnv) -> Metrics:
+        """Where real data could take the model's place, finds how far it should."""
+        if not (self.config.cyber.by_merit and self.config.real.learn) or self.is_offline:
+            return {}
+        excess = float(excess_error(env, self.real_buffer.data.spread(JUDGED_ROWS)))
+        self.merit = updated_merit(self.merit, excess)
+        return {"excess_error": excess, "merit": self.merit}
 
     def _train(self, real: Batch, progress: float) -> Metrics:
-        now = Round(real, self.real_buffer, self.initial_states, progress, self.stopwatch)
-        if self.env is None or not self.is_offline:
+        starts = self.initial_states
+        now = Round(real, self.real_buffer, starts, progress, self.stopwatch, self.merit)
+        if self.env is None:
             return self.trainer.train(now)
-        self.env.penalty = self.config.offline.penalty
+        self.env.penalty = self._penalty(self.env)
         metrics = self.trainer.train(now)
         self.env.penalty = 0.0
         return metrics
+
+    def _penalty(self, env: CyberEnv) -> float:
+        """For the members' disagreement, which is worth seeking while nothing else is."""
+        if self.is_offline:
+            return self.config.offline.penalty
+        is_flat = env.scaler.true_variance[-1] == 0 and not self.real_buffer.data.terminated.any()
+        return -self.config.cyber.curiosity if is_flat and env.model.has_members else 0.0
 
     def _watch(self, watchers: list[Watcher], metrics: Metrics) -> None:
         with self.stopwatch.phase("tracking"):
@@ -198,7 +223,7 @@ class Controller(Stateful):
 
     @property
     def progress(self) -> float:
-        return self.clock / self.config.clock_steps
+        return self.config.moment(self.clock)
 
     @property
     def clock(self) -> int:

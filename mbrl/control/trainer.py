@@ -17,7 +17,9 @@ from mbrl.data import Batch, Buffer, Metrics
 from mbrl.data.seeds import make_generator
 from mbrl.dynamics import CyberEnv
 from mbrl.learners import Learner, ValueGradient
+from mbrl.nets.averaging import Averaging
 
+EXTRA_REAL_UPDATES = 3  # per round, in place of a model without merit
 MIN_SURVIVAL = 0.2  # bounds the extra rollouts that make up for early ends
 
 
@@ -41,6 +43,8 @@ class Trainer(Collector):
         self.simulation_buffer = Buffer(config.cyber.capacity, learner.device)
         self.generator = make_generator(seed, "cyber", learner.device)
         self.tracking_generator = make_generator(seed, "tracking", learner.device)
+        if max(config.agent.averaging[:2]) > 1:
+            self.averaging = Averaging(self.agent.trainable(self.agent.policy))
         self.survival = 1.0  # the share of its horizon that a rollout has lately lasted
 
     @property
@@ -59,12 +63,18 @@ class Trainer(Collector):
         phases = Phases(self.agent, probe, annealed(config.agent.min_std, progress), now.stopwatch)
         # A warm-up earns no more cyber training than an ordinary round.
         wanted = self.plan.cyber_steps(min(now.real.rows, config.real.steps)) if self.env else 0
-        wanted = math.ceil(wanted * config.effort)
-        self.learner.has_only_small_batches = bool(self.env) and not (wanted or self.cyber_steps)
-        if config.real.learn:
+        wanted = round(math.ceil(wanted * config.effort) * now.merit)
+        is_only_real = bool(self.env) and not (wanted or self.cyber_steps)
+        self.learner.least_weight = 1.0 if is_only_real else 1 - now.merit
+        for _ in range(config.real.learn * round(1 + EXTRA_REAL_UPDATES * (1 - now.merit))):
             with phases.run("real") as log:
                 log.append(self.learner.update(now.real, now.real_buffer, progress))
+        self.learner.least_weight = 0.0
+        self._train_in_model(wanted, now, phases)
+        return phases.metrics()
 
+    def _train_in_model(self, wanted: int, now: Round, phases: Phases) -> None:
+        config, progress = self.config, now.progress
         turns = math.ceil(wanted / config.cyber.batch)
         for _ in range(turns):
             with phases.run("cyber") as log:
@@ -75,16 +85,15 @@ class Trainer(Collector):
                     break
                 self.simulation_buffer.add(cyber)
                 if config.cyber.learn:
-                    log.append(self.learner.update(cyber, self.simulation_buffer, progress))
+                    log.append(self._learn_from_cyber(cyber, progress))
             with phases.run("vg") as log:
                 for _ in range(math.ceil(config.vg.updates * wanted / turns / config.cyber.batch)):
                     log.append(self._apply_value_gradient(progress))
-        return phases.metrics()
 
     def take_over(self, other: "Trainer") -> None:
         """Becomes a copy of the other's agent, with its optimisers but not its random numbers."""
         pairs = ((self.learner, other.learner), (self.value_gradient, other.value_gradient))
-        for own, others in pairs:
+        for own, others in (*pairs, (self.averaging, other.averaging)):
             if own is not None and others is not None:
                 state = copy.deepcopy(others.state_dict())
                 own.load_state_dict({key: v for key, v in state.items() if "random" not in v})
@@ -96,6 +105,11 @@ class Trainer(Collector):
         drawn = torch.randint(len(initial_states), (count,), generator=generator, device=device)
         stored = torch.rand(count, 1, generator=generator, device=device) < plan.stored_starts
         return torch.where(stored, real.data.observation[slots], initial_states[drawn])
+
+    def _learn_from_cyber(self, cyber: Batch, progress: float) -> Metrics:
+        if self.value_gradient and self.config.vg.shared_bonus and self.config.vg.updates:
+            cyber = cyber._replace(reward=cyber.reward + self.value_gradient.bonus(cyber))
+        return self.learner.update(cyber, self.simulation_buffer, progress)
 
     def _imagine(self, steps: float, now: Round, log: list[Metrics]) -> Batch:
         assert self.env is not None

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mbrl.config.values import Moment
+
 _SCALARS = (type(None), bool, int, float, str, bytes)
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
@@ -23,6 +25,8 @@ def pack(value: Any) -> Any:
     kind = type(value)
     if kind in _SCALARS:
         return value
+    if kind is Moment:
+        return float(value)
     if isinstance(value, Tensor) and not (value.requires_grad and value.is_leaf):
         return {"tensor": value.detach()}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":

@@ -25,6 +25,18 @@ class Prediction(NamedTuple):
     termination_logit: Tensor | None  # None where termination is known
 
 
+def member_network(
+    sizes: list[int], settings: ModelSettings, generator: Generator, members: int | None = None
+) -> MLP:
+    return MLP(
+        *(sizes, settings.activation, generator),
+        members=members,
+        output_gain=0.1,
+        normalize=settings.residual,
+        residual=settings.residual,
+    )
+
+
 class Ensemble(nn.Module):
     """Predicts the next state and the reward in the task's units; its scalers are inside.
 
@@ -50,7 +62,7 @@ class Ensemble(nn.Module):
 
         def network(count: int) -> Any:
             if make_network is None:
-                return MLP(sizes, settings.activation, generator, members=count, output_gain=0.1)
+                return member_network(sizes, settings, generator, count)
             return Members(make_network(sizes[0], outputs) for _ in range(count))
 
         self.net: MLP | Members = network(settings.members)

@@ -8,9 +8,8 @@ from mbrl.config import Config
 from mbrl.data import Batch, Buffer, Metrics
 from mbrl.data.seeds import make_generator
 from mbrl.dynamics.base import Dynamics, Step
-from mbrl.dynamics.ensemble import Ensemble
+from mbrl.dynamics.ensemble import Ensemble, member_network
 from mbrl.dynamics.fitting import Fitter
-from mbrl.nets import MLP
 from mbrl.tasks import Spaces
 
 
@@ -25,7 +24,10 @@ class EnsembleModel(Dynamics):
         self.members = config.model.elites
         is_batched = type(self).make_network is EnsembleModel.make_network
         updates = math.ceil(config.model.updates * config.effort)
-        settings = config.model.model_copy(update={"updates": updates})
+        widest = config.model.width_per_input * (spaces.observation_size + spaces.action_size)
+        hidden = tuple(min(width, widest or width) for width in config.model.hidden)
+        settings = config.model.model_copy(update={"updates": updates, "hidden": hidden})
+        self.settings = settings
         ensemble = Ensemble(
             *(spaces.observation_size, spaces.action_size, settings, generator),
             learn_termination=not spaces.known_termination,
@@ -41,7 +43,7 @@ class EnsembleModel(Dynamics):
     def make_network(self, inputs: int, outputs: int) -> nn.Module:
         """One member's network, [rows, inputs] → [rows, outputs], on scaled values."""
         sizes = [inputs, *self.settings.hidden, outputs]
-        return MLP(sizes, self.settings.activation, self.generator, output_gain=0.1)
+        return member_network(sizes, self.settings, self.generator)
 
     def loss(self, replay: Buffer, slots: Tensor) -> Tensor:
         """Of one gradient step, on each member's own rows: `replay.data` at [members, batch]."""

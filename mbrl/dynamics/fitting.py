@@ -10,6 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mbrl.data import Batch, Buffer, Metrics, Stateful
 from mbrl.dynamics.ensemble import Ensemble, Prediction
 from mbrl.nets import Soap
+from mbrl.nets.averaging import Averaging
 
 VALIDATION_ROWS = 1000
 
@@ -25,6 +26,7 @@ class Fitter(Stateful):
         self.ensemble, self.recent_rows, self.generator = ensemble, recent_rows, generator
         self.settings = ensemble.settings
         self.optimizer = Soap(ensemble.net.parameters())
+        self.averaging = Averaging(ensemble.net.parameters() if self.settings.averaging > 1 else ())
         self.fitted = False
 
     def fit(
@@ -35,12 +37,15 @@ class Fitter(Stateful):
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
         rates = [settings.learning_rate * (1 - 0.9 * update / updates) for update in range(updates)]
-        for rate in rates:
-            loss = loss_of(buffer, self.training_slots(buffer))
-            self.optimizer.step(loss, rate)
-            with torch.no_grad():
-                torch._foreach_mul_(self.optimizer.parameters, 1 - rate * settings.weight_decay)
-            total += loss.detach()
+        decay = settings.weight_decay * min(1, (settings.decay_rows or math.inf) / len(buffer))
+        with self.averaging.latest():
+            for rate in rates:
+                loss = loss_of(buffer, self.training_slots(buffer))
+                self.optimizer.step(loss, rate)
+                with torch.no_grad():
+                    torch._foreach_mul_(self.optimizer.parameters, 1 - rate * decay)
+                self.averaging.take_in(settings.averaging if self.fitted else 1)
+                total += loss.detach()
         self.fitted = True
         return {"loss": total / updates} | self._validate(buffer)
 

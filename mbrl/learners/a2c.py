@@ -3,6 +3,7 @@
 import torch
 from torch import Generator, Tensor
 
+from mbrl.agents.distributions import Distribution, overshoot
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics
 from mbrl.errors import InputError
@@ -37,9 +38,15 @@ class A2C(Learner):
     def losses(self, batch: Batch, entropy_weight: float) -> tuple[Tensor, Tensor]:
         _, advantage, target = self.estimate(windowed(batch, self.config.a2c.window))
         distribution = self.agent.policy.distribution(batch.observation)
-        score = distribution.log_prob(batch.action) * self.policy_weights(
-            advantage, batch.on_policy
-        )
+        objective = self.objective(distribution, batch, advantage, entropy_weight)
         value = self.agent.value(batch.observation, dropout=self.generator)
-        policy_loss = -(score + entropy_weight * distribution.entropy()).mean()
-        return policy_loss, self.agent.critic.loss(value, target).mean()
+        return -objective.mean(), self.agent.critic.loss(value, target).mean()
+
+    def objective(
+        self, distribution: Distribution, batch: Batch, advantage: Tensor, entropy_weight: float
+    ) -> Tensor:
+        """What the policy ascends, per row."""
+        weight = self.policy_weights(advantage, batch.on_policy)
+        score = distribution.log_prob(batch.action) * weight
+        penalty = self.config.a2c.overshoot * overshoot(distribution)
+        return score + entropy_weight * distribution.entropy() - penalty

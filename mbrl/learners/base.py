@@ -23,7 +23,7 @@ class Learner(Stateful, Configurable, ABC):
     """One rule that improves an agent. It owns no task, and cannot tell real data from cyber."""
 
     continuous_only: ClassVar[bool] = False
-    has_only_small_batches = False  # then they count in full, or the agent would hardly learn
+    least_weight = 0.0  # of a batch; raised where small real ones are all there is to learn from
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         self.config, self.settings = config, config.learner
@@ -62,9 +62,7 @@ class Learner(Stateful, Configurable, ABC):
 
     def batch_weight(self, rows: int) -> float:
         """A batch's weight, from 0 to 1: few rows give a noisy gradient, and so a small step."""
-        if self.has_only_small_batches:
-            return 1.0
-        return min(1.0, rows / max(1, self.settings.trusted_rows))
+        return min(1.0, max(self.least_weight, rows / max(1, self.settings.trusted_rows)))
 
     trust = batch_weight  # its released name
 

@@ -55,6 +55,6 @@ class OptionCritic(A2C):
             regret = (stay - switch + cost) / critic.scale * ~batch.terminated
 
         distribution = agent.policy.distribution(batch.observation, memory)
-        score = distribution.log_prob(batch.action) * self.policy_weights(error, batch.on_policy)
-        policy_loss = (ending * regret - score - entropy_weight * distribution.entropy()).mean()
+        objective = self.objective(distribution, batch, error, entropy_weight)
+        policy_loss = (ending * regret - objective).mean()
         return policy_loss, critic.loss(value, value.detach() + error).mean()

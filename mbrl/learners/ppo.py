@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Generator, Tensor
 
-from mbrl.agents.distributions import Gaussian, frozen, mean_kl
+from mbrl.agents.distributions import frozen, mean_kl, overshoot
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics
 from mbrl.data.batch import averaged
@@ -81,10 +81,8 @@ class PPO(Learner):
         objective = clipped_surrogate(ratio, advantage, self.config.ppo.clip)
         if entropy_weight:
             objective = objective + entropy_weight * distribution.entropy()
-
-        if self.config.ppo.overshoot and isinstance(distribution, Gaussian):
-            beyond = (distribution.mean.abs() - 1).relu()
-            objective = objective - self.config.ppo.overshoot * (beyond * beyond).sum(-1)
+        if self.config.ppo.overshoot:
+            objective = objective - self.config.ppo.overshoot * overshoot(distribution)
 
         critic, value = self.agent.critic, self.agent.value(observation, dropout=self.generator)
         critic_loss = critic.loss(value, target)

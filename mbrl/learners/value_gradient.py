@@ -6,10 +6,10 @@ import torch
 from torch import Generator, Tensor
 
 from mbrl.agents import Agent
-from mbrl.agents.distributions import Gaussian
+from mbrl.agents.distributions import Gaussian, log_tanh_slope
 from mbrl.aliases import formerly
 from mbrl.config import Config, annealed
-from mbrl.data import Metrics, Stateful, lambda_returns
+from mbrl.data import Batch, Metrics, Stateful, lambda_returns
 from mbrl.dynamics import CyberEnv
 from mbrl.nets.optimizer import OPTIMIZERS
 
@@ -135,9 +135,17 @@ class ValueGradient(Stateful):
             "critic_error": critic_loss.detach(),
         }
 
+    def bonus(self, batch: Batch) -> Tensor:
+        """The entropy bonus as a reward per row. Its mean is 0, so it never pays to end early."""
+        surprise = -batch.log_prob
+        if self.config.agent.squash == "tanh":
+            surprise = surprise + log_tanh_slope(batch.action)
+        return self.temperature * self.agent.reward_scaler.magnitude * (surprise - surprise.mean())
+
     def _tune_temperature(self, entropy: Tensor, progress: float) -> None:
         """Where the task needs less noise than the target, an unbounded weight would drown it."""
         if ceiling := self.settings.temperature:
-            shortfall = annealed(self.settings.target_entropy, progress) - entropy
+            offset = self.settings.entropy_offset / self.agent.policy.spaces.action_size
+            shortfall = annealed(self.settings.target_entropy, progress) - offset - entropy
             factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
             self.temperature.mul_(factor).clamp_(MIN_TEMPERATURE, ceiling)

@@ -33,8 +33,10 @@ class MLP(nn.Module):
         output_gain: float = 1.0,
         normalize: bool = False,
         dropout: float = 0.0,
+        residual: bool = False,
     ) -> None:
         super().__init__()
+        self.residual = residual
         self.activation, self.normalize, self.dropout = activation, normalize, dropout
         self.layers: Layers = []  # a plain list is quicker to walk
         batch = () if members is None else (members,)
@@ -72,14 +74,16 @@ class MLP(nn.Module):
             layers = [(weight[member], bias[member]) for weight, bias in layers]
         affine = torch.addmm if values.dim() == 2 else torch.baddbmm
         activate = ACTIVATIONS[self.activation]
-        for weight, bias in layers[:-1]:
-            values = affine(bias, values, weight)
+        for index, (weight, bias) in enumerate(layers[:-1]):
+            inputs, values = values, affine(bias, values, weight)
             if self.normalize:
                 values = functional.layer_norm(values, values.shape[-1:])
             values = activate(values)
             if self.dropout and dropout is not None:
                 kept = torch.empty_like(values).bernoulli_(1 - self.dropout, generator=dropout)
                 values = values * kept / (1 - self.dropout)
+            if self.residual and index and values.shape == inputs.shape:
+                values = values + inputs
         weight, bias = layers[-1]
         return affine(bias, values if values.dtype == weight.dtype else values.float(), weight)
 

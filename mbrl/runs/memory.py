@@ -44,7 +44,7 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
             "plan.candidates, plan.particles or plan.horizon": config.plan.enabled
             * (config.plan.candidates * config.plan.particles + config.plan.horizon)
             * (per_row + 4 * config.plan.horizon * spaces.action_size),
-            "vg.rollouts": config.vg.rollouts * int(max(config.vg.horizon)) * per_row,
+            "vg.rollouts": config.vg.rollouts * int(max(config.vg.horizon[:2])) * per_row,
         }
     return {name: 4 * count for name, count in floats.items()}
 

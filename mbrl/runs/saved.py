@@ -98,7 +98,7 @@ class SavedRun:
             with seeded_globals(config.seed, "building"):
                 agent = make_learner(self.spaces, config, torch.Generator()).agent
             agent.load_state_dict(held["agent"] if held else self.agent_state)
-            agent.discount = held["discount"] if held else config.discount_at(1.0)
+            agent.discount = held["discount"] if held else self._last_discount()
         is_halved = held and held["precision"] == "bfloat16" and has_bfloat16(torch.device("cpu"))
         return planning(env, self.spaces, config, agent, "bfloat16" if is_halved else "float32")
 
@@ -178,6 +178,10 @@ class SavedRun:
             "termination_rule": rule_name(name, task.args) if is_known else None,
             "time_limit": task.args.get("max_episode_steps", spec and spec.max_episode_steps),
         }
+
+    def _last_discount(self) -> float:
+        config = self.config.for_time_limit(self._task_facts["time_limit"])
+        return config.discount_at(config.moment(config.clock_steps))
 
     def _seen_time_limit(self) -> int:
         """For a task that states none: how long its evaluations last, if it never terminates."""

@@ -11,7 +11,7 @@ from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import method_settings
 from mbrl.config.presets import Settings
 from mbrl.config.references import FROM_PYTHON, Given
-from mbrl.config.resolve import changed, given_objects, normalize, validate
+from mbrl.config.resolve import changed, given_objects, lifted_bounds, normalize, validate
 from mbrl.config.usage import unused
 from mbrl.errors import InputError, unknown
 from mbrl.runs.folder import FREE_TO_EDIT, Run
@@ -27,6 +27,12 @@ OBJECTS = {
     "learner": "learner.kind",
     "schedule": "schedule.kind",
 }
+# The settings that give saved weights their shapes or their meaning.
+SHAPES = (
+    *("agent.hidden", "agent.activation", "agent.squash", "agent.state_std", "agent.critic_norm"),
+    *("agent.critic_prior", "model.hidden", "model.width_per_input", "model.activation"),
+    *("model.residual", "model.members", "model.elites", "model.probabilistic", "model.target"),
+)
 
 
 def configure(settings: Mapping[str, Any], warned: set[str] | None = None) -> Config:
@@ -36,11 +42,23 @@ def configure(settings: Mapping[str, Any], warned: set[str] | None = None) -> Co
     if not task or not isinstance(task, str):
         raise InputError("Name a task, such as Hopper-v5.")
     config = resolve(chosen | {"task.id": proper_id(task)})
+    if config.init_from:
+        config = resolve(_lent_shapes(config, chosen) | chosen | {"task.id": config.task.id})
     for doubt in _doubts(config, chosen):
         if doubt not in warned:
             warned.add(doubt)
             log.warning("%s", doubt)
     return config
+
+
+def _lent_shapes(config: Config, chosen: Settings) -> Settings:
+    """A warm start from a run of the same method takes that run's networks as they are."""
+    source = Run(config.init_from)
+    if not source.config_file.exists() or source.config.method != config.method:
+        return {}
+    settings = to_settings(source.config)
+    follows_choice = {"model.elites"} if "model.members" in chosen else set()
+    return {key: settings[key] for key in SHAPES if key not in follows_choice}
 
 
 def overrides(config: Config) -> Settings:
@@ -49,7 +67,9 @@ def overrides(config: Config) -> Settings:
     if config.method.endswith(config.learner.kind):  # it may carry the method's class
         named["learner.kind"] = config.learner.kind
     preset = to_settings(resolve(named))
-    return {key: new for key, (_, new) in differences(preset, to_settings(config)).items()}
+    found = {key: new for key, (_, new) in differences(preset, to_settings(config)).items()}
+    implied = lifted_bounds(found).items()
+    return {key: value for key, value in found.items() if (key, value) not in implied}
 
 
 def _doubts(config: Config, chosen: Settings) -> Iterator[str]:

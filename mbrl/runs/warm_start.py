@@ -11,11 +11,9 @@ from mbrl.dynamics import EnsembleModel
 from mbrl.errors import InputError
 from mbrl.runs.folder import Run
 from mbrl.runs.saved import SavedRun, load_cyber_env
+from mbrl.runs.setup import SHAPES
 
 log = logging.getLogger("mbrl")
-# The settings that give the saved weights their shapes or their meaning.
-OF_AGENT = ("policy", "hidden", "activation", "squash", "state_std", "critic_norm", "critic_prior")
-OF_MODEL = ("kind", "hidden", "activation", "members", "elites", "probabilistic", "target")
 
 
 def start_from(controller: Controller) -> None:
@@ -28,9 +26,8 @@ def start_from(controller: Controller) -> None:
     }
     if not any(shared.values()):
         raise InputError(f"{refusal}: it has neither a model nor an agent that this run could use.")
-    keys = {"task.action_repeat"}
-    keys |= {f"agent.{name}" for name in OF_AGENT if shared["agent"]}
-    keys |= {f"model.{name}" for name in OF_MODEL if shared["model"]}
+    keys = {key for key in (*SHAPES, "agent.policy", "model.kind") if shared[key.split(".")[0]]}
+    keys.add("task.action_repeat")
     changes = differences(to_settings(saved.config), to_settings(config)).items()
     named = [f"its {key} is {old!r}, not {new!r}" for key, (old, new) in changes if key in keys]
     if difference := saved.spaces.difference(controller.spaces) or " and ".join(named):

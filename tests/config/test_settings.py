@@ -18,12 +18,11 @@ def test_numbers_as_people_type_them(typed):
 
 
 def test_layers_are_defaults_then_method_then_task_then_file_then_flags():
-    Path("my.toml").write_text("real.warmup = 111\n[eval]\nepisodes = 3")
+    Path("my.toml").write_text("real.warmup = 111\nsteps = 900\n[eval]\nepisodes = 3")
     chosen = {"method": "dyna", "task.id": "Reacher-v5"}
     assert resolve({"method": "ppo"}).real.warmup == 0
-    assert resolve({"method": "dyna"}).real.warmup == 1000
-    assert resolve(chosen).real.warmup == 500
-    assert resolve(chosen, "my.toml").real.warmup == 111
+    assert (resolve(chosen).real.warmup, resolve(chosen).steps) == (500, 15_000)
+    assert (resolve(chosen, "my.toml").real.warmup, resolve(chosen, "my.toml").steps) == (111, 900)
     config = resolve(chosen | {"real.warmup": 7}, "my.toml")
     assert (config.real.warmup, config.eval.episodes) == (7, 3)
 
@@ -43,6 +42,7 @@ def test_files_as_editors_save_them(encoding):
         ("#" * 1_000_001, "over 1 MB"),
         ("discount = 1.5", "1.5 for discount"),
         ("foresight = [0, 1]", "foresight must be above 0"),
+        ("learner.entropy = [1, 0, 1.5]", "whole number of decisions"),
         ("steps = true", "for steps"),
         ("steps = 1.5", "for steps"),
         ("learner.learning_rate = nan", "learner.learning_rate"),
@@ -82,6 +82,13 @@ def test_settings_survive_their_file(chosen):
 
 def test_ramps():
     assert [annealed((1, 3, 0.5), progress) for progress in (0, 0.25, 0.9)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("steps", [1000, 8000])
+def test_a_ramp_in_decisions_ignores_the_budget_and_one_in_shares_follows_it(steps):
+    moment = resolve({"steps": steps, "task.action_repeat": 2}).moment(500)
+    assert annealed((0, 1, 1000), moment) == 0.25
+    assert annealed((0, 1), moment) == 500 / steps
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ def test_a_warm_start_has_the_model_and_agent_but_no_buffer_or_warm_up(source, d
 @pytest.mark.parametrize("termination", ["", "learned"])
 def test_a_released_run_warm_starts_a_changed_task(termination):
     old = mbrl.Run(ROOT / "tests/runs/format-1/dyna")
-    settings = {"task.args.g": 12, "model.members": 2, "task.termination": termination}
+    settings = {"task.args.g": 12, "task.termination": termination}
     settings |= {"model.learning_rate": 1e-30}
     run = train_tiny("Pendulum-v1", init_from=old, steps=20, settings=settings)
     first, second = (mbrl.load_model(each).dynamics.ensemble.net for each in (old, run))

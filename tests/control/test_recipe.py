@@ -1,0 +1,129 @@
+"""What holds of the defaults on any task."""
+
+import gymnasium as gym
+import pytest
+import torch
+
+import mbrl
+from mbrl.config import resolve
+from mbrl.config.files import differences, to_settings
+from mbrl.config.methods import METHODS
+from mbrl.control import Controller
+from mbrl.dynamics.merit import excess_error, updated_merit
+from tests.helpers import (
+    POINT,
+    assert_identical,
+    exact_env,
+    flat,
+    make_batch,
+    timeless,
+    train_tiny,
+    weights,
+)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_learning_setting_depends_on_the_name_of_the_task(method):
+    own = to_settings(resolve({"method": method, "task.id": "Mine-v0"}))
+    for task in [name for name in gym.registry if name.endswith(("-v5", "-v1", "Continuous-v0"))]:
+        changed = differences(own, to_settings(resolve({"method": method, "task.id": task})))
+        assert all(key.startswith(("task.", "steps", "eval.")) for key in changed), task
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_longer_budget_continues_the_run(method):
+    straight = train_tiny(method=method, out="straight", steps=110)
+    train_tiny(method=method, steps=70)
+    extended = mbrl.resume("run", 110, quiet=True)
+    assert timeless(extended, "eval") == timeless(straight, "eval")
+    assert_identical(weights(extended), weights(straight))
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "pets"])  # no weights
+def test_the_scale_of_the_reward_makes_no_difference(method):
+    small, large = (
+        weights(train_tiny(POINT, method, f"{scale}", {"task.args.reward_scale": scale}, steps=50))
+        for scale in (1 / 64, 1024)
+    )
+    torch.testing.assert_close(small, large, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "discount"),
+    [
+        ({"task.args.max_episode_steps": 2000}, 0.997),
+        ({"task.args.max_episode_steps": 1000, "task.action_repeat": 2}, 1 - 1 / 165),
+        ({"task.args.max_episode_steps": 20}, 0.98),
+        ({"task.args.max_episode_steps": 20, "discount": 0.999}, 0.999),
+    ],
+)
+def test_the_discount_follows_the_time_limit_unless_it_is_chosen(settings, discount):
+    controller = Controller(resolve({"task.id": POINT} | settings))
+    assert controller.agent.discount == pytest.approx(discount)
+
+
+def test_foresight_leaves_a_short_task_its_horizon():
+    config = resolve({"foresight": 0.1})
+    assert config.for_time_limit(200).discount_at(0) == pytest.approx(0.98)
+    assert resolve({"foresight": 0.1, "discount": 0.98}).discount_at(0) == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(("settings", "width"), [({}, 48), ({"model.hidden": [200]}, 200)])
+def test_the_model_of_a_small_task_is_narrow_unless_its_size_is_chosen(settings, width):
+    controller = Controller(resolve({"task.id": POINT} | settings))
+    assert controller.model.ensemble.net.weight0.shape[-1] == width
+
+
+@pytest.mark.parametrize(("gain", "merit"), [(1, 1), (-1, 0.5)])
+def test_a_model_loses_merit_for_its_own_error_and_not_for_the_noise(gain, merit, generator):
+    state, action, noise = torch.randn(3, 1000, 1, generator=generator)
+    real = make_batch(
+        observation=state,
+        task_action=action,
+        next_observation=state + gain * action + 2 * noise,
+    )
+    env = exact_env(reward=lambda state, action: torch.zeros(len(state)))
+    env.observe(real)
+    assert updated_merit(1, float(excess_error(env, real))) == merit
+
+
+def test_with_a_useless_model_the_agent_learns_from_real_data():
+    settings = {"model.hidden": [1], "model.first_updates": 20, "model.updates": 5}
+    settings |= {"model.learning_rate": 1e-9, "cyber.batch": 500, "vg.updates": 1}
+    settings |= {"schedule.real_share": 0.5, "eval.every": 9999}
+    run = mbrl.train(POINT, steps=4000, out="run", settings=settings, quiet=True)
+    last = run.metrics[-1]
+    assert last["model/merit"] < 0.01 and last["vg/kl_real"] > 0 == last["vg/updates"]
+    assert run.final_return > run.metrics[0]["eval/return"] / 3
+
+
+def test_the_policy_that_is_saved_is_an_average_and_the_one_that_acts_is_not():
+    def keep(training, row):
+        latest.append(flat(training.agent.policy))
+
+    latest = []
+    plain = train_tiny(out="plain", steps=50, settings={"agent.averaging": 1}, callbacks=[keep])
+    averaged = train_tiny(steps=50, settings={"agent.averaging": [1, 4, 30]}, callbacks=[keep])
+    first, second, _, average = latest
+    torch.testing.assert_close(average, first.lerp(second, 1 / 4))
+    assert not torch.equal(weights(averaged)["net.weight0"], weights(plain)["net.weight0"])
+    assert averaged.metrics[-1]["real/mean_reward"] == plain.metrics[-1]["real/mean_reward"]
+
+
+@pytest.mark.parametrize(("scale", "is_curious"), [(0, True), (1, False)])
+def test_curiosity_acts_only_while_all_rewards_are_alike(scale, is_curious):
+    settings = {"task.args.reward_scale": scale, "steps": 50}
+    curious = train_tiny(settings=settings).metrics[-1]
+    plain = train_tiny(out="plain", settings=settings | {"cyber.curiosity": 0}).metrics[-1]
+    assert (curious["cyber/mean_reward"] > plain["cyber/mean_reward"]) == is_curious
+
+
+@pytest.mark.parametrize("method", ["dyna-a2c", "dyna-option-critic"])
+def test_a_one_step_learner_keeps_its_values_plausible_and_learns_reacher(method):
+    def look(training, row):
+        values.append(training.agent.value(training.fresh.observation).mean().item())
+
+    values, settings = [], {"eval.every": 9999}
+    run = mbrl.train("Reacher-v5", method, 2500, 3, "run", settings=settings, callbacks=[look])
+    assert max(values) < 0  # as every reward is
+    assert run.final_return > -10  # standing still earns -10.4
