@@ -26,6 +26,7 @@ TINY = {
     "model.updates": 3,
     "model.first_updates": 5,
     "model.batch": 16,
+    "model.averaging": 2,
     "cyber.batch": 40,
     "cyber.horizon": 4,
     "cyber.by_merit": False,  # so small a model has none
@@ -134,7 +135,8 @@ def set_output(net, values):
 
 def fitted_ensemble(batch, settings=None, learn_termination=False):
     small = {"model.hidden": [32, 32], "model.first_updates": 400, "model.batch": 64}
-    model = resolve(small | {"model.learning_rate": 0.01} | (settings or {})).model
+    small |= {"method": "dyna-ppo", "model.learning_rate": 0.01}
+    model = resolve(small | (settings or {})).model
     generator = torch.Generator().manual_seed(0)
     sizes = (batch.observation.shape[1], batch.task_action.shape[1])
     ensemble = Ensemble(*sizes, model, generator, learn_termination)

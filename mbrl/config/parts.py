@@ -124,7 +124,7 @@ LEARNERS: dict[str, Part] = {
         "mbrl.learners.option_critic:OptionCritic",
         "options that learn when to end",
         _A2C + _keys("options", "count epsilon deliberation_cost"),
-        presets.ONE_STEP,
+        presets.ONE_STEP | {"options.epsilon": [0.3, 0.1, presets.RAMP]},
         presets.DYNA_ONE_STEP,
     ),
     "hppo": Part(
@@ -140,14 +140,14 @@ LEARNERS: dict[str, Part] = {
         "mbrl.learners.ddpg:DDPG",
         "deep deterministic policy gradient",
         _DDPG,
-        presets.OFF_POLICY,
+        presets.DETERMINISTIC,
         presets.DYNA_OFF_POLICY,
     ),
     "td3": Part(
         "mbrl.learners.td3:TD3",
         "DDPG with twin critics and a delayed policy",
         _DDPG + _keys("offpolicy", "target_noise policy_delay"),
-        presets.OFF_POLICY,
+        presets.DETERMINISTIC,
         presets.DYNA_OFF_POLICY,
     ),
     "sac": Part(

@@ -11,6 +11,8 @@ RAMP = 50_000
 MODEL: Settings = {
     "model.enabled": True,
     "model.width_per_input": 16,  # a small task's model would only be slower for being wide
+    "vg.learning_rate": [1.5e-3, 2e-4, RAMP],
+    "vg.target_entropy": [0.2, -0.6, RAMP],
 }
 DYNA: Settings = MODEL | {
     "real.steps": 250,
@@ -105,6 +107,7 @@ OFF_POLICY: Settings = {
     "learner.max_grad_norm": 10,
     "offpolicy.minibatch": 128,
 }
+DETERMINISTIC: Settings = OFF_POLICY | {"offpolicy.noise": [0.2, 0.1, RAMP]}
 DYNA_OFF_POLICY: Settings = MODEL | {
     "real.steps": 250,
     "schedule.real_share": 0.025,

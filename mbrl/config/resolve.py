@@ -103,6 +103,8 @@ def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None =
     for defaults in declared(validate(presets | chosen), "defaults"):
         presets |= lifted_bounds(normalize(defaults)) | normalize(defaults)
     presets |= lifted_bounds(chosen)
+    if "model.elites" in chosen:  # they need members to be chosen from
+        presets["model.members"] = max(presets.get("model.members", 0), Config().model.members)
     config = validate(presets | chosen)
     if "model.elites" not in chosen:  # fewer members need no second flag
         elites = min(config.model.elites, config.model.members)

@@ -171,13 +171,13 @@ class ValueGradientSettings(Section):
     """steps per rollout"""
     trace_decay: Fraction = 0.95
     """lambda of the differentiated return"""
-    learning_rate: Ramp = (1.5e-3, 2e-4, 50_000)
+    learning_rate: Ramp = (1.5e-3, 2e-4)
     """of the policy"""
     critic_learning_rate: Ramp = (2e-3,)
     """of the critic, which learns from the same rollouts"""
     target_rate: Fraction = 0.5
     """how far the target critic follows per update"""
-    target_entropy: SignedRamp = (0.2, -0.6, 50_000)
+    target_entropy: SignedRamp = (0.2, -0.6)
     """per action dimension; the entropy weight is tuned towards it"""
     entropy_offset: Weight = 0.0
     """taken off the sum of that target over the action dimensions"""
@@ -261,7 +261,7 @@ class OffPolicySettings(Section):
     """replayed rows per gradient step"""
     target_rate: Fraction = 0.005
     """how far the target networks follow per step"""
-    noise: Ramp = (0.2, 0.1, 50_000)
+    noise: Ramp = (0.2, 0.1)
     """action noise of DDPG and TD3"""
     target_noise: Weight = 0.2
     """TD3's target smoothing, clipped at 2.5 times this"""
@@ -282,7 +282,7 @@ class OptionSettings(Section):
     """for "confidence": decide when the manager's entropy is below this share of its maximum"""
     rewards: Reference = ""
     """module:function of (state, action, next state) giving one reward per sub-policy"""
-    epsilon: Ramp = (0.3, 0.1, 50_000)
+    epsilon: Ramp = (0.3, 0.1)
     """option-critic's probability of a random option"""
     deliberation_cost: Weight = 0.02
     """option-critic's cost of ending an option"""

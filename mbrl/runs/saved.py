@@ -95,10 +95,13 @@ class SavedRun:
         if config.has_agent:
             self._require("learner.kind", "learner")
             self._require("agent.policy", "policy")
+            facts = held["task"] if held else self._task_facts
+            bounded = config.for_time_limit(facts["time_limit"])
             with seeded_globals(config.seed, "building"):
-                agent = make_learner(self.spaces, config, torch.Generator()).agent
+                agent = make_learner(self.spaces, bounded, torch.Generator()).agent
             agent.load_state_dict(held["agent"] if held else self.agent_state)
-            agent.discount = held["discount"] if held else self._last_discount()
+            end = config.moment(config.clock_steps)
+            agent.discount = held["discount"] if held else bounded.discount_at(end)
         is_halved = held and held["precision"] == "bfloat16" and has_bfloat16(torch.device("cpu"))
         return planning(env, self.spaces, config, agent, "bfloat16" if is_halved else "float32")
 
@@ -178,10 +181,6 @@ class SavedRun:
             "termination_rule": rule_name(name, task.args) if is_known else None,
             "time_limit": task.args.get("max_episode_steps", spec and spec.max_episode_steps),
         }
-
-    def _last_discount(self) -> float:
-        config = self.config.for_time_limit(self._task_facts["time_limit"])
-        return config.discount_at(config.moment(config.clock_steps))
 
     def _seen_time_limit(self) -> int:
         """For a task that states none: how long its evaluations last, if it never terminates."""

@@ -52,13 +52,15 @@ def configure(settings: Mapping[str, Any], warned: set[str] | None = None) -> Co
 
 
 def _lent_shapes(config: Config, chosen: Settings) -> Settings:
-    """A warm start from a run of the same method takes that run's networks as they are."""
+    """A warm start takes a model as it is, and likewise an agent of the same method."""
     source = Run(config.init_from)
-    if not source.config_file.exists() or source.config.method != config.method:
+    if not source.config_file.exists():
         return {}
-    settings = to_settings(source.config)
-    follows_choice = {"model.elites"} if "model.members" in chosen else set()
-    return {key: settings[key] for key in SHAPES if key not in follows_choice}
+    theirs = source.config
+    lent = ("model.",) * (theirs.model.enabled and config.model.enabled)
+    lent += ("agent.",) * (theirs.method == config.method)
+    keys = set(SHAPES) - ({"model.elites"} if "model.members" in chosen else set())
+    return {k: v for k, v in to_settings(theirs).items() if k in keys and k.startswith(lent)}
 
 
 def overrides(config: Config) -> Settings:

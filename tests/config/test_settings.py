@@ -80,6 +80,15 @@ def test_settings_survive_their_file(chosen):
     assert resolve({}, "config.toml") == config
 
 
+@pytest.mark.parametrize(
+    ("chosen", "counts"),
+    [({}, (3, 3)), ({"model.elites": 4}, (5, 4)), ({"model.members": 7}, (7, 5))],
+)
+def test_members_and_elites_follow_each_other(chosen, counts):
+    model = resolve(chosen).model
+    assert (model.members, model.elites) == counts
+
+
 def test_ramps():
     assert [annealed((1, 3, 0.5), progress) for progress in (0, 0.25, 0.9)] == [1, 2, 3]
 

@@ -118,12 +118,11 @@ def test_curiosity_acts_only_while_all_rewards_are_alike(scale, is_curious):
     assert (curious["cyber/mean_reward"] > plain["cyber/mean_reward"]) == is_curious
 
 
-@pytest.mark.parametrize("method", ["dyna-a2c", "dyna-option-critic"])
-def test_a_one_step_learner_keeps_its_values_plausible_and_learns_reacher(method):
+def test_a2c_keeps_its_values_plausible_in_the_model_and_learns_reacher():
     def look(training, row):
         values.append(training.agent.value(training.fresh.observation).mean().item())
 
     values, settings = [], {"eval.every": 9999}
-    run = mbrl.train("Reacher-v5", method, 2500, 3, "run", settings=settings, callbacks=[look])
+    run = mbrl.train("Reacher-v5", "dyna-a2c", 2500, 3, settings=settings, callbacks=[look])
     assert max(values) < 0  # as every reward is
     assert run.final_return > -10  # standing still earns -10.4

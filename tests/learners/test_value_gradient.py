@@ -21,6 +21,7 @@ def value_gradient(env, settings=None):
         "vg.temperature": 0,
         "agent.squash": "clip",
         "agent.state_std": False,
+        "agent.critic_norm": False,  # of one input, it starts as a step at 0
         "agent.initial_std": 0.05,
     }
     learner = make_learner("dyna-vg", plain | (settings or {}))

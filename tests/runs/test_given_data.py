@@ -195,7 +195,8 @@ def test_a_released_run_warm_starts_a_changed_task(termination):
         (
             {
                 "method": "dyna-sac",
-                "settings": {"agent.activation": "hardswish", "agent.critic_prior": True},
+                "settings": {"agent.activation": "hardswish", "agent.critic_prior": True}
+                | {"agent.critic_norm": True},
             },
             "an agent of ppo is not one of sac",
         ),

@@ -154,8 +154,9 @@ def test_evaluate_takes_a_factory_again_and_changes_nothing():
 
 def test_help_shows_the_chosen_methods_settings_and_defaults(capsys):
     with pytest.raises(SystemExit):
-        main(["train", "--help", "Swimmer-v5", "--method", "sac"])
+        main(["train", "--help", "dm_control/cheetah-run-v0", "--method", "sac"])
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
-    assert lines["--agent.hidden"].endswith("[128,128]") and lines["--discount"].endswith("[0.999]")
+    assert lines["--agent.hidden"].endswith("[128,128]")
+    assert lines["--task.action_repeat"].endswith("[2]")
     assert not {"--ppo.clip", "--model.members", "--learner.minibatch"} & lines.keys()
     assert not list(Path().iterdir())

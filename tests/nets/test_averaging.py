@@ -1,0 +1,25 @@
+import torch
+
+from mbrl.nets.averaging import Averaging
+
+
+def test_the_average_worked_by_hand():
+    weight = torch.zeros(1)
+    averaging = Averaging([weight])
+    for latest, average in ((4, 1), (8, 2.75)):
+        with averaging.latest():
+            weight += 4
+            assert weight == latest
+            averaging.take_in(4)
+        assert weight == average
+
+
+def test_an_edit_moves_the_latest_weights_too():
+    weight = torch.zeros(1)
+    averaging = Averaging([weight])
+    with averaging.latest():
+        weight += 4
+        averaging.take_in(2)
+    weight += 10
+    with averaging.latest():
+        assert weight == 14
