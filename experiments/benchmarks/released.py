@@ -12,6 +12,9 @@ from mbrl import Run
 
 RELEASED = Path(os.environ.get("MBRL_RELEASED", ".venv/released")).resolve()
 EQUAL = {"steps": 3000, "model.updates": 25, "vg.updates": 2, "eval.episodes": 1}
+EQUAL |= {"real.warmup": 1000, "model.members": 5, "model.batch": 512, "cyber.horizon": 40}
+EQUAL |= {"schedule.real_share": 0.00827, "agent.critic_norm": False}
+NEWER = {"model.residual": False, "model.averaging": 1, "cyber.by_merit": False}  # all off
 SIZES = {
     "a 3×128 model, a 2×64 agent": {"model.hidden": "128,128,128", "agent.hidden": "64,64"},
     "a 3×200 model, a 2×128 agent": {"model.hidden": "200,200,200", "agent.hidden": "128,128"},
@@ -33,7 +36,8 @@ def released() -> Iterator[str]:
     for name, sizes in SIZES.items():
         ratios = []
         for _ in range(3):
-            then, now = (_seconds(package, EQUAL | sizes) for package in (RELEASED, Path.cwd()))
+            then = _seconds(RELEASED, EQUAL | sizes)
+            now = _seconds(Path.cwd(), EQUAL | sizes | NEWER)
             ratios.append([old / new for old, new in zip(then, now, strict=True)])
         medians = map(statistics.median, zip(*ratios, strict=True))
         parts = (f"{phase} {x:.2f}×" for phase, x in zip(PHASES.values(), medians, strict=True))

@@ -1,5 +1,6 @@
 """One round of Dyna."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,7 @@ from mbrl.dynamics.merit import excess_error, updated_merit
 from mbrl.nets.precision import choose_precision, precision
 from mbrl.tasks.source import TaskSource
 
+log = logging.getLogger("mbrl")
 JUDGED_ROWS = 1000
 Replan = Callable[[Outcome], tuple[Sequence[Plan], int]]  # the plans, and the leading head
 
@@ -169,7 +171,9 @@ class Controller(Stateful):
         if not (self.config.cyber.by_merit and self.config.real.learn) or self.is_offline:
             return {}
         excess = float(excess_error(env, self.real_buffer.data.spread(JUDGED_ROWS)))
-        self.merit = updated_merit(self.merit, excess)
+        before, self.merit = self.merit, updated_merit(self.merit, excess)
+        if self.merit < 0.1 <= before:
+            log.warning("A linear fit beats the model, so the agent learns from real data for now.")
         return {"excess_error": excess, "merit": self.merit}
 
     def _train(self, real: Batch, progress: float) -> Metrics:
@@ -187,7 +191,8 @@ class Controller(Stateful):
         if self.is_offline:
             return self.config.offline.penalty
         is_flat = env.scaler.true_variance[-1] == 0 and not self.real_buffer.data.terminated.any()
-        return -self.config.cyber.curiosity if is_flat and env.model.has_members else 0.0
+        is_curious = is_flat and env.reward is None and env.model.has_members
+        return -self.config.cyber.curiosity if is_curious else 0.0
 
     def _watch(self, watchers: list[Watcher], metrics: Metrics) -> None:
         with self.stopwatch.phase("tracking"):

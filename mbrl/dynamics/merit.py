@@ -20,8 +20,11 @@ def excess_error(env: CyberEnv, real: Batch) -> Tensor:
     ridge = 1e-6 * torch.eye(inputs.shape[1], device=inputs.device)
     weights = torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ targets)
     freedom = real.rows - inputs.shape[1] - 1  # the fit is scored on its own rows
-    linear = (inputs @ weights - targets).square().sum(0).mean() / freedom if freedom > 0 else 1
-    return env.errors(real).square().mean() - linear
+    linear = (inputs @ weights - targets).square().sum(0) / freedom if freedom > 0 else 1
+    excess = (env.errors(real).square().mean(0) - linear).clamp(max=1)  # no column decides alone
+    judged = env.scaler.true_variance > 0  # a constant has no scale to judge by
+    judged[-1] &= env.reward is None  # a given reward may differ from the task's on purpose
+    return excess.where(judged, 0).sum() / judged.sum().clamp(min=1)
 
 
 def updated_merit(merit: float, excess: float) -> float:

@@ -48,14 +48,14 @@ def start_from(controller: Controller) -> None:
 
 
 def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
-    """The saved state with this run's random generators.
+    """The saved state with this run's random generators, and with no lead over its average.
 
     With `resizes`, a network gains or loses its output for termination, as this task needs.
     """
     if isinstance(saved, dict) and isinstance(new, dict):
         if list(saved) == ["random"]:
             return new
-        kept = {key: new[key] for key in ("members", "recent_rows") if key in new}
+        kept = {key: new[key] for key in ("members", "recent_rows", "averaging") if key in new}
         return {key: _adapted(item, new.get(key), resizes) for key, item in saved.items()} | kept
     if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):
         return [_adapted(*pair, resizes) for pair in zip(saved, new, strict=True)]

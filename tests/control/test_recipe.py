@@ -87,12 +87,24 @@ def test_a_model_loses_merit_for_its_own_error_and_not_for_the_noise(gain, merit
     assert updated_merit(1, float(excess_error(env, real))) == merit
 
 
-def test_with_a_useless_model_the_agent_learns_from_real_data():
+@pytest.mark.parametrize("is_given", [False, True])
+def test_no_merit_is_lost_on_a_constant_or_on_a_given_reward(is_given, generator):
+    state, action = torch.randn(2, 1000, 1, generator=generator)
+    real = make_batch(observation=state, task_action=action, next_observation=state + action)
+    env = exact_env(reward=lambda state, action: torch.full((len(state),), 1e-4))
+    if is_given:
+        real, env.reward = real._replace(reward=state[:, 0]), lambda *step: 5 * step[1][:, 0]
+    env.observe(real)
+    assert excess_error(env, real) == pytest.approx(0, abs=1e-6)
+
+
+def test_with_a_useless_model_the_agent_learns_from_real_data(caplog):
     settings = {"model.hidden": [1], "model.first_updates": 20, "model.updates": 5}
     settings |= {"model.learning_rate": 1e-9, "cyber.batch": 500, "vg.updates": 1}
     settings |= {"schedule.real_share": 0.5, "eval.every": 9999}
     run = mbrl.train(POINT, steps=4000, out="run", settings=settings, quiet=True)
     last = run.metrics[-1]
+    assert caplog.text.count("A linear fit beats the model") == 1
     assert last["model/merit"] < 0.01 and last["vg/kl_real"] > 0 == last["vg/updates"]
     assert run.final_return > run.metrics[0]["eval/return"] / 3
 
