@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record ablation first_results learners schedules suite planning data]
+python analysis/redraw.py [record learners schedules suite planning data]
 """
 
 import re
@@ -14,12 +14,6 @@ from mbrl.analysis import canvas, tables
 
 ROOT = Path(__file__).parents[1]
 THRESHOLDS = {"Pendulum-v1": -250, "Reacher-v5": -7, "HalfCheetah-v5": 500}
-ABLATIONS = {
-    "schedule.kind=no-cyber": "no cyber data",
-    "vg.updates=0": "no value gradient",
-    "model.members=1": "one member",
-    "model.scale_outputs=False": "no output scaler",
-}
 
 
 def load(*studies: str) -> pd.DataFrame:
@@ -61,10 +55,6 @@ def by_schedule(*studies: str) -> pd.DataFrame:
     return curves.assign(method=kinds)
 
 
-def first_results() -> None:
-    show("Dyna", finals(load("first-results")))
-
-
 def record() -> None:
     curves = load("record")
     peers = load("sb3-cheetah-ppo", "sb3-cheetah-sac", "sb3-hopper-ppo", "sb3-hopper-sac")
@@ -75,20 +65,13 @@ def record() -> None:
     show("Stable-Baselines3", finals(peers))
     show("Published", analysis.against_published(pd.concat([curves, published()])))
     show("Small tasks", finals(load("small-tasks")))
-
-
-def ablation() -> None:
-    whole = load("first-results").query("task == 'HalfCheetah-v5' and method == 'dyna'")
-    parts = load("ablation")
-    names = [next(ABLATIONS[key] for key in ABLATIONS if key in label) for label in parts["method"]]
-    curves = pd.concat([whole, parts.assign(method=names)])
-    draw("ablation", curves)
-    show("Ablation", finals(curves))
+    show("A useless model", finals(load("useless-model")))
 
 
 def learners() -> None:
     curves = load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")
     show("Learners", finals(curves))
+    show("Under Dyna", finals(load("dyna-learners")))
     pendulum = curves.query("task == 'Pendulum-v1'")
     show("Steps to -200", tables.efficiency(pendulum, {"Pendulum-v1": -200}))
 
@@ -122,7 +105,7 @@ def data() -> None:
 
 
 if __name__ == "__main__":
-    every = (record, ablation, first_results, learners, schedules, suite, planning, data)
+    every = (record, learners, schedules, suite, planning, data)
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()
