@@ -79,7 +79,8 @@ def styles_of(methods: Iterable[str], chosen: Mapping[str, Any] | None = None) -
 
 
 def visible(look: Style, points: int) -> Style:
-    return Style(look, marker="o") if points == 1 else look
+    """A lone point needs a marker, and spacing markers by distance would leave it out."""
+    return Style(look, marker="o", markevery=None) if points == 1 else look
 
 
 def short_number(value: float, position: int | None = None) -> str:

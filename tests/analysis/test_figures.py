@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +44,17 @@ def test_a_method_has_one_colour_in_all_figures():
     assert colour != line(figures[0].axes[0], "a").get_color()
 
 
+def pixels(figure):
+    figure.savefig(drawn := io.BytesIO(), format="raw")
+    return drawn.getvalue()
+
+
 def test_a_published_mean_at_a_single_step_is_visible():
     row = {"task": "T", "method": "paper", "real_steps": 100, "return": 5, "sd": 1, "seeds": 3}
     [panel] = analysis.plot_curves(pd.concat([TWO, pd.DataFrame([row])])).axes
-    assert line(panel, "paper (published)").get_marker() == "o"
+    shown = pixels(panel.figure)
+    line(panel, "paper (published)").set_alpha(0)
+    assert pixels(panel.figure) != shown
 
 
 def test_the_last_panel_is_the_mean_over_tasks():
