@@ -30,6 +30,11 @@ class Agent(nn.Module):
             if isinstance(module, Critic):
                 module.discount = discount
 
+    @property
+    def reward_steadiness(self) -> float:
+        """The real rewards' mean over their deviation: high where most of them is for surviving."""
+        return float(self.reward_scaler.mean / self.reward_scaler.std)
+
     def observe(self, real: Batch) -> None:
         """Updates the scalers, which must see real data only."""
         self.policy.scaler.update(real.observation)

@@ -18,8 +18,8 @@ def _of_learner(kind: str, with_model: bool) -> Settings:
     return {"learner.kind": kind} | part.defaults | (part.dyna_defaults if with_model else {})
 
 
-# Five cyber batches a round, each followed by six value-gradient updates.
-_DYNA = presets.VALUE_GRADIENT | {"schedule.real_share": 0.00991, "vg.updates": 6}
+# Five cyber batches a round, each followed by eight value-gradient updates.
+_DYNA = presets.VALUE_GRADIENT | {"schedule.real_share": 0.00991, "vg.updates": 8}
 
 METHODS: dict[str, Method] = {
     "dyna": Method("PPO on real and cyber data, alternating with value-gradient updates", _DYNA),

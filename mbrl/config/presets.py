@@ -50,15 +50,19 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.averaging": [1, 20, 40_000],
     "discount": 0.997,  # a fall that is seconds away must still count
     "episode_share": 0.33,
+    "max_stake": 800,  # with more to lose by a fall than to gain by moving, it would stand still
     "foresight": [0.25, 1, 20_000],  # it learns to move before it fears a fall
-    "model.hidden": [200, 200, 200],
-    "model.residual": True,
+    "model.hidden": [112, 112, 112],
+    "model.gated": True,
+    "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
+    "model.joint_noise": True,
+    "model.reward_margin": 0,  # or the policy chases rewards that the task never gives
     "model.members": 3,  # few large members predict better than many small ones at equal cost
     "model.updates": 45,
     "model.batch": 256,
     "model.averaging": 50,
     "model.weight_decay": 0.5,  # strong while there are few rows to overfit
-    "model.decay_rows": 5000,
+    "model.rows_per_input": 80,
     "cyber.horizon": 30,
     "cyber.by_merit": True,
     "cyber.curiosity": 10,
@@ -66,7 +70,7 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "vg.temperature": 1.0,
     "vg.target_entropy": [0.25, -0.75, RAMP],
     # The model needs much noise to tell many actions apart. With few, as much would hide the goal.
-    "vg.entropy_offset": 1.0,
+    "vg.entropy_offset": 2.0,
 }
 TRPO: Settings = {
     "learner.max_kl": 0.01,

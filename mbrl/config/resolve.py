@@ -84,13 +84,14 @@ def chosen_settings(settings: Mapping[str, Any], file: str | Path | None = None)
 
 def lifted_bounds(chosen: Settings) -> Settings:
     """A value that someone chose holds on any task, so the rule that would bound it is off."""
-    bounds = {
-        "discount": "episode_share",
-        "model.hidden": "model.width_per_input",
-        "model.weight_decay": "model.decay_rows",
-        "vg.target_entropy": "vg.entropy_offset",
+    bounded = {
+        "episode_share": "discount",
+        "max_stake": "discount",
+        "model.width_per_input": "model.hidden",
+        "model.rows_per_input": "model.weight_decay",
+        "vg.entropy_offset": "vg.target_entropy",
     }
-    return {bound: 0 for key, bound in bounds.items() if key in chosen}
+    return {rule: 0 for rule, key in bounded.items() if key in chosen}
 
 
 def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None = None) -> Config:

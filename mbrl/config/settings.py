@@ -23,6 +23,7 @@ from mbrl.config.values import (
 )
 
 MIN_HORIZON = 50  # decisions, where `episode_share` sets the discount, whatever the foresight
+BRISK_HORIZON = 100  # decisions; `max_stake` never asks for fewer
 
 
 class Section(BaseModel):
@@ -115,10 +116,14 @@ class ModelSettings(Section):
     """no layer is wider than this many units per observation and action; 0 for no such bound"""
     activation: Literal["hardswish", "relu", "silu", "tanh"] = "hardswish"
     """their activation"""
-    residual: bool = False
-    """normalise each hidden layer, and add it to the one before where their widths agree"""
+    gated: bool = False
+    """gate the hidden layers after the first, and show the inputs to each of them"""
     probabilistic: bool = True
     """predict a Gaussian; otherwise a point, by squared error"""
+    joint_noise: bool = False
+    """the Gaussian's dimensions are correlated, as the model's errors are"""
+    reward_margin: Weight = 0.5
+    """how far a predicted reward may leave the range seen so far, as a share of that range"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
     scale_outputs: bool = True
@@ -135,8 +140,8 @@ class ModelSettings(Section):
     """falls to a tenth within each round"""
     weight_decay: Weight = 0.02
     """decoupled, as in AdamW"""
-    decay_rows: Count = 0
-    """past so many real rows, the weight decay falls in proportion to them; 0 keeps it"""
+    rows_per_input: Count = 0
+    """the decay falls as real rows grow past so many per observation and action; 0 keeps it"""
     averaging: Size = 1
     """rollouts use a running average of the weights over so many gradient steps"""
     holdout_every: Annotated[Size, Field(ge=2)] = 20
@@ -401,6 +406,8 @@ class Config(Section):
     """gamma"""
     episode_share: Weight = 0.0
     """gamma's horizon is at most this share of the task's time limit; 0 for no such bound"""
+    max_stake: Weight = 0.0
+    """gamma's horizon times the mean reward is at most so many reward deviations; 0 for no bound"""
     foresight: Ramp = (1.0,)
     """the share of gamma's horizon, 1 / (1 - gamma), that the agent heeds for now"""
     tensorboard: bool = False
@@ -456,7 +463,10 @@ class Config(Section):
         horizon = max(MIN_HORIZON, self.episode_share * steps / self.task.action_repeat)
         return self.model_copy(update={"discount": min(self.discount, 1 - 1 / horizon)})
 
-    def discount_at(self, progress: float) -> float:
+    def discount_at(self, progress: float, steadiness: float = 0.0) -> float:
+        """`steadiness` is the real rewards' mean over their deviation."""
         heeded = max(0.0, 1 - (1 - self.discount) / annealed(self.foresight, progress))
+        if self.max_stake and steadiness > 0:
+            heeded = min(heeded, 1 - 1 / max(BRISK_HORIZON, self.max_stake / steadiness))
         least = min(self.discount, 1 - 1 / MIN_HORIZON) if self.episode_share else 0.0
         return max(heeded, least)

@@ -32,6 +32,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "ppo.",
             "foresight",
             "episode_share",
+            "max_stake",
             "real.learn",
             "real.noise",
             *_OF_ROLLOUTS,

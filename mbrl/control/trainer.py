@@ -53,7 +53,7 @@ class Trainer(Collector):
 
     def begin(self, plans: Sequence[Plan], leader: int, progress: float) -> None:
         super().begin(plans, leader, progress)
-        self.agent.discount = self.config.discount_at(progress)
+        self.agent.discount = self.config.discount_at(progress, self.agent.reward_steadiness)
 
     def train(self, now: Round) -> Metrics:
         """The learner on real data; then, in turns, on cyber data and by value gradients."""

@@ -11,9 +11,11 @@ from mbrl.config.settings import ModelSettings
 from mbrl.data import Batch, Scaler
 from mbrl.dynamics.base import Step
 from mbrl.nets import MLP
+from mbrl.nets.gated import GatedMLP
 from mbrl.nets.members import Members
 
 MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
+STATE_MARGIN = 0.5  # how far a predicted state may leave the range seen so far, as a share of it
 _ONE, _MIN_LOG_STD = torch.tensor([1, MIN_LOG_STD], dtype=torch.float32)  # quicker than floats
 
 
@@ -28,13 +30,8 @@ class Prediction(NamedTuple):
 def member_network(
     sizes: list[int], settings: ModelSettings, generator: Generator, members: int | None = None
 ) -> MLP:
-    return MLP(
-        *(sizes, settings.activation, generator),
-        members=members,
-        output_gain=0.1,
-        normalize=settings.residual,
-        residual=settings.residual,
-    )
+    kind = GatedMLP if settings.gated else MLP
+    return kind(sizes, settings.activation, generator, members=members, output_gain=0.1)
 
 
 class Ensemble(nn.Module):
@@ -73,6 +70,7 @@ class Ensemble(nn.Module):
         self.seen = nn.Buffer(torch.tensor([[torch.inf], [-torch.inf]]).repeat(1, targets))
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))
         self.high = nn.Buffer(torch.full((targets,), torch.inf))
+        self.mixing = nn.Buffer(torch.eye(targets)) if settings.joint_noise else None
         self.to(generator.device)
         self.choose_elites(torch.arange(settings.elites, device=generator.device))
 
@@ -85,7 +83,8 @@ class Ensemble(nn.Module):
         outcome = torch.cat([real.next_observation, real.reward[:, None]], -1)
         low, high = torch.cat([outcome, self.seen[:1]]), torch.cat([outcome, self.seen[1:]])
         self.seen.copy_(torch.stack([low.amin(0), high.amax(0)]))
-        margin = (self.seen[1] - self.seen[0]) / 2
+        span = self.seen[1] - self.seen[0]
+        margin = torch.cat([STATE_MARGIN * span[:-1], self.settings.reward_margin * span[-1:]])
         self.low.copy_(self.seen[0] - margin)
         self.high.copy_(self.seen[1] + margin)
 
@@ -145,6 +144,7 @@ class Ensemble(nn.Module):
         )
         if log_std is not None:
             noise = torch.randn(mean.shape, generator=generator, device=mean.device)
+            noise = noise if self.mixing is None else noise @ self.mixing
             mean = torch.addcmul(mean, log_std.exp(), noise)
         outcome = self.outcome(state, mean).clamp(self.low, self.high)
         next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)

@@ -13,6 +13,14 @@ from mbrl.nets import Soap
 from mbrl.nets.averaging import Averaging
 
 VALIDATION_ROWS = 1000
+OUTLIER = 4.0  # deviations: no single row may decide a correlation
+MAX_CORRELATION = 0.99  # keeps the matrix positive definite
+
+
+def mixing_matrix(samples: Tensor) -> Tensor:
+    """M such that white noise @ M has unit variances and the correlations of [rows, dimensions]."""
+    correlation = torch.corrcoef(samples.T).nan_to_num(0) * MAX_CORRELATION  # NaN if constant
+    return torch.linalg.cholesky(correlation.fill_diagonal_(1), upper=True)
 
 
 class Fitter(Stateful):
@@ -37,7 +45,8 @@ class Fitter(Stateful):
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
         rates = [settings.learning_rate * (1 - 0.9 * update / updates) for update in range(updates)]
-        decay = settings.weight_decay * min(1, (settings.decay_rows or math.inf) / len(buffer))
+        few_rows = settings.rows_per_input * len(self.ensemble.input_scaler.mean) or math.inf
+        decay = settings.weight_decay * min(1, few_rows / len(buffer))
         with self.averaging.latest():
             for rate in rates:
                 loss = loss_of(buffer, self.training_slots(buffer))
@@ -47,6 +56,7 @@ class Fitter(Stateful):
                 self.averaging.take_in(settings.averaging if self.fitted else 1)
                 total += loss.detach()
         self.fitted = True
+        self._correlate_noise(buffer)
         return {"loss": total / updates} | self._validate(buffer)
 
     def training_slots(self, buffer: Buffer) -> Tensor:
@@ -89,6 +99,19 @@ class Fitter(Stateful):
         if logit is not None:
             loss = loss + 0.25 * binary_cross_entropy_with_logits(logit, terminated.float())
         return loss
+
+    @torch.no_grad()
+    def _correlate_noise(self, buffer: Buffer) -> None:
+        """One surprise, such as a contact, moves many observations together.
+
+        Independent noise would instead lead rollouts to states that the task cannot be in.
+        """
+        if self.ensemble.mixing is None:
+            return
+        (mean, log_std, _), target, _ = self._predict(buffer.data, self.training_slots(buffer))
+        if log_std is not None:
+            scores = ((target - mean) / log_std.exp()).flatten(0, 1).clamp(-OUTLIER, OUTLIER)
+            self.ensemble.mixing.copy_(mixing_matrix(scores))
 
     @torch.no_grad()
     def _validate(self, buffer: Buffer) -> Metrics:

@@ -20,6 +20,14 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 Layers = list[tuple[Tensor, Tensor]]  # weights and biases
 
 
+def affine(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return (torch.addmm if values.dim() == 2 else torch.baddbmm)(bias, values, weight)
+
+
+def normalized(values: Tensor) -> Tensor:
+    return functional.layer_norm(values, values.shape[-1:])
+
+
 class MLP(nn.Module):
     """[rows, in] → [rows, out]; with `members`, [members, rows, in] → [members, rows, out]."""
 
@@ -33,23 +41,26 @@ class MLP(nn.Module):
         output_gain: float = 1.0,
         normalize: bool = False,
         dropout: float = 0.0,
-        residual: bool = False,
     ) -> None:
         super().__init__()
-        self.residual = residual
         self.activation, self.normalize, self.dropout = activation, normalize, dropout
         self.layers: Layers = []  # a plain list is quicker to walk
         batch = () if members is None else (members,)
-        for index, (inputs, outputs) in enumerate(pairwise(sizes)):
-            gain = output_gain if index == len(sizes) - 2 else math.sqrt(2)
+        shapes = self.layer_shapes(sizes)
+        for index, (inputs, outputs) in enumerate(shapes):
+            gain = output_gain if index == len(shapes) - 1 else math.sqrt(2)
             shape = (*batch, inputs, outputs)
             weight = torch.randn(shape, generator=generator, device=generator.device)
             weight *= gain / math.sqrt(max(inputs, outputs))  # the size of an orthogonal matrix
             bias = weight.new_zeros(*batch, 1, outputs)
             self.layers.append((nn.Parameter(weight), nn.Parameter(bias)))
         self._register()
-        self.widest = max(inputs * outputs for inputs, outputs in pairwise(sizes))
+        self.widest = max(inputs * outputs for inputs, outputs in shapes)
         self._halves: tuple[list[int], Layers] = ([], [])
+
+    @staticmethod
+    def layer_shapes(sizes: Sequence[int]) -> list[tuple[int, int]]:
+        return list(pairwise(sizes))
 
     def forward(
         self, values: Tensor, dropout: Generator | None = None, member: int | None = None
@@ -72,20 +83,20 @@ class MLP(nn.Module):
     ) -> Tensor:
         if member is not None:
             layers = [(weight[member], bias[member]) for weight, bias in layers]
-        affine = torch.addmm if values.dim() == 2 else torch.baddbmm
+        values = self.features(layers[:-1], values, dropout)
+        weight, bias = layers[-1]
+        return affine(values if values.dtype == weight.dtype else values.float(), weight, bias)
+
+    def features(self, layers: Layers, values: Tensor, dropout: Generator | None) -> Tensor:
+        """What the output layer reads."""
         activate = ACTIVATIONS[self.activation]
-        for index, (weight, bias) in enumerate(layers[:-1]):
-            inputs, values = values, affine(bias, values, weight)
-            if self.normalize:
-                values = functional.layer_norm(values, values.shape[-1:])
-            values = activate(values)
+        for weight, bias in layers:
+            values = affine(values, weight, bias)
+            values = activate(normalized(values) if self.normalize else values)
             if self.dropout and dropout is not None:
                 kept = torch.empty_like(values).bernoulli_(1 - self.dropout, generator=dropout)
                 values = values * kept / (1 - self.dropout)
-            if self.residual and index and values.shape == inputs.shape:
-                values = values + inputs
-        weight, bias = layers[-1]
-        return affine(bias, values if values.dtype == weight.dtype else values.float(), weight)
+        return values
 
     def _halved_layers(self) -> Layers:
         """The weights in bfloat16. Those of a frozen network are cast once for each change."""

@@ -35,8 +35,8 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
         "real.steps, cyber.batch or offpolicy.minibatch": batch * 3 * (row + sum(agent.hidden)),
     }
     if model.enabled:
-        per_row = 3 * (row + sum(model.hidden))
-        model_weights = model.members * _weights(size, model.hidden)
+        per_row = 3 * (row + sum(model.hidden) * (1 + model.gated))
+        model_weights = model.members * _weights(size, model.hidden) * (1 + model.gated)
         floats |= {
             "cyber.capacity": heads * cyber.capacity * row * BUFFER_COPIES,
             "model.hidden or model.members": model_weights * WEIGHT_COPIES,

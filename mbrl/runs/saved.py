@@ -101,7 +101,8 @@ class SavedRun:
                 agent = make_learner(self.spaces, bounded, torch.Generator()).agent
             agent.load_state_dict(held["agent"] if held else self.agent_state)
             end = config.moment(config.clock_steps)
-            agent.discount = held["discount"] if held else bounded.discount_at(end)
+            final = bounded.discount_at(end, agent.reward_steadiness)
+            agent.discount = held["discount"] if held else final
         is_halved = held and held["precision"] == "bfloat16" and has_bfloat16(torch.device("cpu"))
         return planning(env, self.spaces, config, agent, "bfloat16" if is_halved else "float32")
 

@@ -31,7 +31,8 @@ OBJECTS = {
 SHAPES = (
     *("agent.hidden", "agent.activation", "agent.squash", "agent.state_std", "agent.critic_norm"),
     *("agent.critic_prior", "model.hidden", "model.width_per_input", "model.activation"),
-    *("model.residual", "model.members", "model.elites", "model.probabilistic", "model.target"),
+    *("model.gated", "model.members", "model.elites", "model.probabilistic", "model.target"),
+    "model.joint_noise",
 )
 
 

@@ -16,6 +16,7 @@ from tests.helpers import (
     exact_env,
     flat,
     make_batch,
+    make_learner,
     timeless,
     train_tiny,
     weights,
@@ -68,7 +69,34 @@ def test_foresight_leaves_a_short_task_its_horizon():
     assert resolve({"foresight": 0.1, "discount": 0.98}).discount_at(0) == pytest.approx(0.8)
 
 
-@pytest.mark.parametrize(("settings", "width"), [({}, 48), ({"model.hidden": [200]}, 200)])
+@pytest.mark.parametrize(
+    ("rewards", "settings", "horizon"),
+    [
+        ([3, 5], {}, 200),
+        ([0, 2], {}, 1 / 0.003),
+        ([1, 1], {}, 100),
+        ([-3, -5], {}, 1 / 0.003),
+        ([3, 5], {"discount": 0.999}, 1000),
+    ],
+)
+def test_a_steady_reward_shortens_the_horizon_unless_it_is_chosen(rewards, settings, horizon):
+    learner = make_learner("dyna", settings | {"foresight": 1})
+    learner.agent.observe(make_batch(reward=torch.tensor(rewards).float()))
+    discount = learner.config.discount_at(0, learner.agent.reward_steadiness)
+    assert 1 / (1 - discount) == pytest.approx(horizon)
+
+
+def test_a_run_follows_the_steadiness_of_its_rewards():
+    def look(training, row):
+        discounts.append(training.agent.discount)
+
+    discounts = []
+    settings = {"foresight": 1, "task.args.reward_scale": -1, "task.args.max_episode_steps": 2000}
+    train_tiny(steps=50, settings=settings | {"max_stake": 1}, callbacks=[look])
+    assert discounts == pytest.approx([0.997, 0.99])
+
+
+@pytest.mark.parametrize(("settings", "width"), [({}, 27), ({"model.hidden": [200]}, 200)])
 def test_the_model_of_a_small_task_is_narrow_unless_its_size_is_chosen(settings, width):
     controller = Controller(resolve({"task.id": POINT} | settings))
     assert controller.model.ensemble.net.weight0.shape[-1] == width

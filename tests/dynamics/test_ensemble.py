@@ -3,6 +3,7 @@ import torch
 
 from mbrl.data import Buffer
 from mbrl.dynamics import Fitter
+from mbrl.dynamics.fitting import mixing_matrix
 from tests.helpers import fitted_ensemble, holding, make_batch
 
 SCALES = torch.tensor([1e-3, 1e3])
@@ -50,6 +51,43 @@ def test_noise_is_learned(generator):
     ensemble = fitted_ensemble(transitions(noise=0.3))
     samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
     assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3, 0.3], rel=0.2)
+
+
+@pytest.mark.parametrize(("is_joint", "correlation"), [(True, 1), (False, 0)])
+def test_joint_noise_moves_together_what_the_task_moves_together(is_joint, correlation, generator):
+    ensemble = fitted_ensemble(transitions(noise=0.3), {"model.joint_noise": is_joint})
+    samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
+    assert torch.corrcoef(samples.T)[0, 1] == pytest.approx(correlation, abs=0.1)
+    assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3, 0.3], rel=0.2)
+
+
+def test_noise_can_be_mixed_like_opposite_and_constant_errors(generator):
+    error = torch.randn(100, generator=generator)
+    mixing = mixing_matrix(torch.stack([error, -2 * error, 0 * error], 1))
+    expected = torch.tensor([[1, -0.99, 0], [-0.99, 1, 0], [0, 0, 1]])
+    torch.testing.assert_close(mixing.T @ mixing, expected)
+
+
+@pytest.mark.parametrize("margin", [0, 0.1])
+def test_a_reward_passes_the_best_one_seen_by_its_margin_at_most(margin, generator):
+    data = transitions()
+    ensemble = fitted_ensemble(data, {"model.reward_margin": margin, "model.first_updates": 100})
+    far = ensemble.step(data.observation * 10, data.task_action, generator)
+    worst, best = data.reward.aminmax()
+    assert far.reward.max() == pytest.approx(best + margin * (best - worst))
+    assert far.next_state[:, 0].max() > 1.5 * data.next_observation[:, 0].max()
+
+
+@pytest.mark.parametrize(("rows_per_input", "decay"), [(0, 8), (1000, 8), (100, 8 * 300 / 1000)])
+def test_weight_decay_falls_as_rows_outnumber_the_inputs(rows_per_input, decay, generator):
+    settings = {"model.weight_decay": 8, "model.rows_per_input": rows_per_input}
+    ensemble = fitted_ensemble(transitions(), settings | {"model.first_updates": 1})
+    weight = ensemble.net.weight0
+    before = weight.detach().clone()
+    Fitter(ensemble, 100, generator).fit(
+        holding(transitions()), lambda *_: 0 * sum(w.sum() for w in ensemble.net.parameters())
+    )
+    torch.testing.assert_close(weight, before * (1 - 0.01 * decay))
 
 
 def test_termination_is_learned(ensemble, generator):

@@ -7,6 +7,7 @@ from mbrl.config import resolve
 from mbrl.control import Controller, Plan
 from mbrl.nets import MLP
 from mbrl.nets import precision as module
+from mbrl.nets.gated import GatedMLP
 from mbrl.nets.optimizer import gradients
 from mbrl.nets.precision import padded_rows, precision
 from tests.helpers import POINT, TINY, fitted_ensemble, make_batch, timeless, train_tiny
@@ -25,11 +26,12 @@ def processor(monkeypatch):
     return pretend
 
 
+@pytest.mark.parametrize("kind", [MLP, GatedMLP])
 @pytest.mark.parametrize("members", [None, 3])
 def test_outputs_and_gradients_are_float32s_to_two_digits(
-    members, generator, every_product_is_large
+    kind, members, generator, every_product_is_large
 ):
-    net = MLP([5, 32, 32, 4], "hardswish", generator, members=members, normalize=True)
+    net = kind([5, 32, 32, 4], "hardswish", generator, members=members, normalize=True)
     inputs, found = torch.randn(*[3] * bool(members), 37, 5, generator=generator), []
     for name in ("float32", "bfloat16"):
         with precision(name):

@@ -181,7 +181,7 @@ def test_a_warm_start_has_the_model_and_agent_but_no_buffer_or_warm_up(source, d
 def test_a_model_warm_starts_another_method_whatever_is_averaged(first, second):
     source = train_tiny(out="source", settings={"model.averaging": first})
     run = train_tiny(method="pets", init_from=source, settings={"model.averaging": second})
-    assert (run.config.model.members, run.config.model.residual) == (3, True) and run.is_complete
+    assert (run.config.model.members, run.config.model.gated) == (3, True) and run.is_complete
 
 
 @pytest.mark.parametrize("termination", ["", "learned"])
