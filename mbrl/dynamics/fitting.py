@@ -20,7 +20,8 @@ MAX_CORRELATION = 0.99  # keeps the matrix positive definite
 def mixing_matrix(samples: Tensor) -> Tensor:
     """M such that white noise @ M has unit variances and the correlations of [rows, dimensions]."""
     correlation = torch.corrcoef(samples.T).nan_to_num(0) * MAX_CORRELATION  # NaN if constant
-    return torch.linalg.cholesky(correlation.fill_diagonal_(1), upper=True)
+    factor: Tensor = torch.linalg.cholesky(correlation.fill_diagonal_(1), upper=True)
+    return factor
 
 
 class Fitter(Stateful):
