@@ -1,6 +1,9 @@
-"""Keeps a finished study's curves: runs/NAME becomes experiments/results/NAME.csv.
+"""Keeps a study's finished runs: those of runs/NAME go into experiments/results/NAME.csv.
 
 python analysis/collect.py runs/learners
+
+means/NAME.csv gets one row per run, with its commit and processor. A run that is already kept stays
+as it is, so a study can be run in parts. Delete both files to start anew.
 """
 
 import sys
@@ -8,11 +11,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from mbrl.analysis import load_curves, load_metrics
+from mbrl import Run
+from mbrl.analysis import load_curves, load_metrics, load_sources
+from mbrl.analysis.measures import UNFINISHED
 from mbrl.analysis.tables import to_csv
 
 RESULTS = Path(__file__).parents[1] / "experiments/results"
 KEPT = r"real/(kl$|option_share_0|option_duration)|schedule/(real_share|transfer)|model/fresh_error"
+RUN = ["task", "method", "seed"]
 
 
 def pooled(table: pd.DataFrame) -> pd.DataFrame:
@@ -21,9 +27,30 @@ def pooled(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(method=names.str.replace(r", (?=\])| \[\]", "", regex=True))
 
 
+def finished(table: pd.DataFrame) -> pd.DataFrame:
+    return pooled(table[~table["status"].isin(UNFINISHED)])
+
+
+def origins(folder: Path) -> pd.DataFrame:
+    sources = pooled(load_sources(folder).query("seed != ''")).astype({"seed": int})
+    infos = [Run(source).info for source in sources["source"]]
+    return sources[RUN].assign(
+        commit=[(info["git_commit"] or "")[:7] for info in infos],
+        cpu=[info["hardware"]["cpu"] for info in infos],
+        precision=[info["precision"] for info in infos],
+    )
+
+
+def keep(table: pd.DataFrame, file: Path) -> None:
+    if file.exists():
+        kept = pd.read_csv(file, dtype={"commit": str})
+        is_new = ~table.set_index(RUN).index.isin(kept.set_index(RUN).index)
+        table = pd.concat([kept, table[is_new]])
+    to_csv(table.sort_values(RUN, kind="stable"), file)
+
+
 for folder in map(Path, sys.argv[1:]):
-    metrics = pooled(load_metrics(folder))
-    runs = [metrics[name] for name in ("task", "method", "seed")]
-    means = metrics.filter(regex=KEPT).groupby(runs).mean().round(4).reset_index()
-    to_csv(means, RESULTS / "means" / f"{folder.name}.csv")
-    to_csv(pooled(load_curves(folder)).round(2), RESULTS / f"{folder.name}.csv")
+    metrics = finished(load_metrics(folder)).set_index(RUN).filter(regex=KEPT)
+    means = metrics.groupby(RUN).mean().round(4).reset_index()
+    keep(means.merge(origins(folder), on=RUN), RESULTS / "means" / f"{folder.name}.csv")
+    keep(finished(load_curves(folder)).round(2), RESULTS / f"{folder.name}.csv")

@@ -1,6 +1,7 @@
 """What run.json records about where a run came from."""
 
 import platform
+import re
 import subprocess
 import uuid
 from importlib.metadata import version
@@ -45,10 +46,14 @@ def describe_run(config: Config, device: torch.device, precision: str) -> dict[s
 
 
 def cpu_name() -> str:
+    """With the family and model, since virtual machines give many generations one name."""
     info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor())
+    text = info.read_text() if info.exists() else ""
+    fields = dict(re.findall(r"^(cpu family|model|model name)\s*: (.+)$", text, re.MULTILINE))
+    name = fields.get("model name", platform.processor())
+    if "cpu family" not in fields:
+        return name
+    return f"{name} (family {fields['cpu family']}, model {fields['model']})"
 
 
 def _git_commit() -> str | None:

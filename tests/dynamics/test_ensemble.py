@@ -47,10 +47,11 @@ def test_without_the_output_scaler_the_small_output_is_lost(generator):
     assert ((step.next_state - new.next_observation) / SCALES).abs().median(0).values[0] > 0.3
 
 
-def test_noise_is_learned(generator):
-    ensemble = fitted_ensemble(transitions(noise=0.3))
+@pytest.mark.parametrize("scale", [1, 2])
+def test_noise_is_learned(scale, generator):
+    ensemble = fitted_ensemble(transitions(noise=0.3), {"model.noise_scale": scale})
     samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
-    assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3, 0.3], rel=0.2)
+    assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3 * scale] * 2, rel=0.2)
 
 
 @pytest.mark.parametrize(("is_joint", "correlation"), [(True, 1), (False, 0)])
