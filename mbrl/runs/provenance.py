@@ -50,7 +50,7 @@ def cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     fields = dict(re.findall(r"^(cpu family|model|model name)\s*: (.+)$", text, re.MULTILINE))
-    name = fields.get("model name", platform.processor())
+    name: str = fields.get("model name", platform.processor())
     if "cpu family" not in fields:
         return name
     return f"{name} (family {fields['cpu family']}, model {fields['model']})"
