@@ -56,7 +56,8 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "model.gated": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
     "model.joint_noise": True,
-    "model.noise_scale": 1.5,  # a gait then keeps a margin for what the model gets wrong
+    # A gait that has grown fast must keep a margin for what the model gets wrong.
+    "model.noise_scale": [1, 1.5, RAMP],
     "model.reward_margin": 0,  # or the policy chases rewards that the task never gives
     "model.members": 3,  # few large members predict better than many small ones at equal cost
     "model.updates": 45,

@@ -122,8 +122,8 @@ class ModelSettings(Section):
     """predict a Gaussian; otherwise a point, by squared error"""
     joint_noise: bool = False
     """the Gaussian's dimensions are correlated, as the model's errors are"""
-    noise_scale: Weight = 1.0
-    """the agent trains and plans under so many times the predicted noise"""
+    noise_scale: Ramp = (1.0,)
+    """the agent trains under so many times the predicted noise"""
     reward_margin: Weight = 0.5
     """how far a predicted reward may leave the range seen so far, as a share of that range"""
     target: Literal["change", "next"] = "change"

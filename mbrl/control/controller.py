@@ -181,10 +181,9 @@ class Controller(Stateful):
         now = Round(real, self.real_buffer, starts, progress, self.stopwatch, self.merit)
         if self.env is None:
             return self.trainer.train(now)
-        self.env.penalty = self._penalty(self.env)
-        metrics = self.trainer.train(now)
-        self.env.penalty = 0.0
-        return metrics
+        noise_scale = annealed(self.config.model.noise_scale, progress)
+        with self.env.distorted(self._penalty(self.env), noise_scale):
+            return self.trainer.train(now)
 
     def _penalty(self, env: CyberEnv) -> float:
         """For the members' disagreement, which is worth seeking while nothing else is."""

@@ -1,6 +1,7 @@
 """The cyber environment: a model, stepped as if it were the task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -59,6 +60,20 @@ class CyberEnv(Stateful):
     @property
     def is_fitted(self) -> bool:
         return bool(self.scaler.count > 0)
+
+    @contextmanager
+    def distorted(self, penalty: float, noise_scale: float) -> Iterator[None]:
+        """For the agent's training. Planners and measurements meet the model as it is."""
+        self._distort(penalty, noise_scale)
+        try:
+            yield
+        finally:
+            self._distort(0.0, 1.0)
+
+    def _distort(self, penalty: float, noise_scale: float) -> None:
+        self.penalty = penalty
+        if isinstance(self.ensemble, Ensemble):
+            self.ensemble.noise_scale = noise_scale
 
     def observe(self, real: Batch) -> None:
         change = real.next_observation - real.observation

@@ -41,6 +41,8 @@ class Ensemble(nn.Module):
     dimension on its own.
     """
 
+    noise_scale = 1.0  # of a step's predicted deviation; another only while the agent trains
+
     def __init__(
         self,
         state_size: int,
@@ -145,7 +147,7 @@ class Ensemble(nn.Module):
         if log_std is not None:
             noise = torch.randn(mean.shape, generator=generator, device=mean.device)
             noise = noise if self.mixing is None else noise @ self.mixing
-            mean = torch.addcmul(mean, log_std.exp(), noise, value=self.settings.noise_scale)
+            mean = torch.addcmul(mean, log_std.exp(), noise, value=self.noise_scale)
         outcome = self.outcome(state, mean).clamp(self.low, self.high)
         next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)
         reward = reward.squeeze(-1)

@@ -91,7 +91,7 @@ class SavedRun:
         config, held = self.config, self.exported.get("planner")
         if not (plan or held):
             return greedy(self.policy(), config)
-        env, agent = self.cyber_env(held, config.model.noise_scale), None
+        env, agent = self.cyber_env(held), None
         if config.has_agent:
             self._require("learner.kind", "learner")
             self._require("agent.policy", "policy")
@@ -129,9 +129,9 @@ class SavedRun:
         leader = self.checkpoint["schedule"].get("leader", {"data": 0})["data"]
         return self._heads[leader]["learner"]["parts"][0]["agent"]["parts"][0]
 
-    def cyber_env(self, held: Mapping[str, Any] | None = None, noise_scale: float = 1) -> CyberEnv:
+    def cyber_env(self, held: Mapping[str, Any] | None = None) -> CyberEnv:
         """From the checkpoint, or from what a planner's policy.pt holds."""
-        config = changed(self.config, {"model.noise_scale": noise_scale})
+        config = self.config
         if not config.model.enabled:
             raise InputError(f"{self.run.path} is a run of {config.method}, which has no model.")
         self._require("model.kind", "model")

@@ -96,6 +96,15 @@ def test_a_run_follows_the_steadiness_of_its_rewards():
     assert discounts == pytest.approx([0.997, 0.99])
 
 
+def test_the_noise_of_cyber_steps_follows_its_ramp():
+    plain, noisy = (
+        train_tiny(out=name, steps=50, settings={"model.noise_scale": ramp}).metrics
+        for name, ramp in (("plain", 1), ("noisy", [1, 3, 30]))
+    )
+    assert plain[1]["cyber/mean_reward"] == noisy[1]["cyber/mean_reward"]
+    assert plain[2]["cyber/mean_reward"] != noisy[2]["cyber/mean_reward"]
+
+
 @pytest.mark.parametrize(("settings", "width"), [({}, 27), ({"model.hidden": [200]}, 200)])
 def test_the_model_of_a_small_task_is_narrow_unless_its_size_is_chosen(settings, width):
     controller = Controller(resolve({"task.id": POINT} | settings))

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mbrl.data import Buffer
-from mbrl.dynamics import Fitter
+from mbrl.dynamics import CyberEnv, Fitter
 from mbrl.dynamics.fitting import mixing_matrix
 from tests.helpers import fitted_ensemble, holding, make_batch
 
@@ -47,11 +47,15 @@ def test_without_the_output_scaler_the_small_output_is_lost(generator):
     assert ((step.next_state - new.next_observation) / SCALES).abs().median(0).values[0] > 0.3
 
 
-@pytest.mark.parametrize("scale", [1, 2])
-def test_noise_is_learned(scale, generator):
-    ensemble = fitted_ensemble(transitions(noise=0.3), {"model.noise_scale": scale})
-    samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
-    assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3 * scale] * 2, rel=0.2)
+def test_noise_is_learned_and_can_be_scaled_for_a_while(generator):
+    def deviations():
+        samples = env.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
+        return (samples / SCALES).std(0).tolist()
+
+    env = CyberEnv(fitted_ensemble(transitions(noise=0.3)))
+    with env.distorted(penalty=0, noise_scale=2):
+        assert deviations() == pytest.approx([0.6, 0.6], rel=0.2)
+    assert deviations() == pytest.approx([0.3, 0.3], rel=0.2)
 
 
 @pytest.mark.parametrize(("is_joint", "correlation"), [(True, 1), (False, 0)])

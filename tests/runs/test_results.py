@@ -6,7 +6,6 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from gymnasium.utils.env_checker import check_env
 
 import mbrl
@@ -123,15 +122,6 @@ def test_a_model_is_a_gymnasium_environment(task, method, limit):
     following, reward, terminated = model.predict(data["observation"], data["action"])
     assert following.shape == data["observation"].shape and reward.shape == terminated.shape
     assert terminated.any() == (task != Clock)
-
-
-def test_a_loaded_model_has_its_predicted_noise_whatever_the_agent_trained_under(generator):
-    run = train_tiny(settings={"model.noise_scale": 0, "model.members": 1})
-    ensemble = mbrl.load_model(run).dynamics.ensemble
-    state, action = torch.zeros(2000, 2), torch.zeros(2000, 1)
-    predicted = ensemble.predict(state, action).log_std[0, 0].exp() * ensemble.output_scaler.std
-    sampled = ensemble.step(state, action, generator).next_state.std(0)
-    assert sampled[0] == pytest.approx(predicted[0].item(), rel=0.1)
 
 
 def test_stable_baselines3_trains_in_the_model():
