@@ -173,5 +173,5 @@ def test_effort_multiplies_every_kind_of_update():
         metrics = [run.round([CYBER]).metrics for _ in range(2)][-1]
         fitted = run.fitter.optimizer.count - TINY["model.first_updates"]
         counts.append([fitted, metrics["vg/updates"], run.heads[0].simulation_buffer.added])
-    assert counts[1][:2] == [6, 24] == [2 * count for count in counts[0][:2]]
+    assert counts[1][:2] == [6, 32] == [2 * count for count in counts[0][:2]]
     assert counts[1][2] == pytest.approx(2 * counts[0][2], rel=0.2)
