@@ -12,13 +12,12 @@ from pathlib import Path
 import pandas as pd
 
 from mbrl import Run
-from mbrl.analysis import load_curves, load_metrics, load_sources
-from mbrl.analysis.measures import UNFINISHED
+from mbrl.analysis.loading import load
+from mbrl.analysis.measures import RUN, UNFINISHED
 from mbrl.analysis.tables import to_csv
 
 RESULTS = Path(__file__).parents[1] / "experiments/results"
 KEPT = r"real/(kl$|option_share_0|option_duration)|schedule/(real_share|transfer)|model/fresh_error"
-RUN = ["task", "method", "seed"]
 
 
 def pooled(table: pd.DataFrame) -> pd.DataFrame:
@@ -31,8 +30,8 @@ def finished(table: pd.DataFrame) -> pd.DataFrame:
     return pooled(table[~table["status"].isin(UNFINISHED)])
 
 
-def origins(folder: Path) -> pd.DataFrame:
-    sources = pooled(load_sources(folder).query("seed != ''")).astype({"seed": int})
+def origins(files: pd.DataFrame) -> pd.DataFrame:
+    sources = pooled(files.query("seed != ''")).astype({"seed": int})
     infos = [Run(source).info for source in sources["source"]]
     return sources[RUN].assign(
         commit=[(info["git_commit"] or "")[:7] for info in infos],
@@ -50,7 +49,8 @@ def keep(table: pd.DataFrame, file: Path) -> None:
 
 
 for folder in map(Path, sys.argv[1:]):
-    metrics = finished(load_metrics(folder)).set_index(RUN).filter(regex=KEPT)
+    loaded = load(folder)
+    metrics = finished(loaded.metrics).set_index(RUN).filter(regex=KEPT)
     means = metrics.groupby(RUN).mean().round(4).reset_index()
-    keep(means.merge(origins(folder), on=RUN), RESULTS / "means" / f"{folder.name}.csv")
-    keep(finished(load_curves(folder)).round(2), RESULTS / f"{folder.name}.csv")
+    keep(means.merge(origins(loaded.sources), on=RUN), RESULTS / "means" / f"{folder.name}.csv")
+    keep(finished(loaded.curves).round(2), RESULTS / f"{folder.name}.csv")
