@@ -84,7 +84,7 @@ def planning() -> Iterator[str]:
 
 def cyber() -> Iterator[str]:
     settings = PEERS_MODEL | {"schedule.kind": "no-cyber"}
-    settings |= {"model.gated": False, "agent.hidden": [64, 64]}
+    settings |= {"model.gated": False, "model.joint_noise": False, "agent.hidden": [64, 64]}
     controller = started("HalfCheetah-v5", settings=settings).controller
     assert controller.env is not None
     env, generator = controller.env, controller.generator

@@ -15,6 +15,7 @@ EQUAL = {"steps": 3000, "model.updates": 25, "vg.updates": 2, "eval.episodes": 1
 EQUAL |= {"real.warmup": 1000, "model.members": 5, "model.batch": 512, "cyber.horizon": 40}
 EQUAL |= {"schedule.real_share": 0.00827, "agent.critic_norm": False}
 NEWER = {"model.gated": False, "model.averaging": 1, "cyber.by_merit": False}  # all off
+NEWER |= {"model.joint_noise": False}
 SIZES = {
     "a 3×128 model, a 2×64 agent": {"model.hidden": "128,128,128", "agent.hidden": "64,64"},
     "a 3×200 model, a 2×128 agent": {"model.hidden": "200,200,200", "agent.hidden": "128,128"},
