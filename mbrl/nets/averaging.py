@@ -19,6 +19,7 @@ class Averaging(Stateful):
 
     def __init__(self, weights: Iterable[Tensor] = ()) -> None:
         self.weights = list(weights)
+        self.device = self.weights[0].device if self.weights else torch.device("cpu")
         self.leads = [torch.zeros_like(weight) for weight in self.weights]
         self.averages: list[Tensor] = []
 

@@ -23,3 +23,9 @@ def test_an_edit_moves_the_latest_weights_too():
     weight += 10
     with averaging.latest():
         assert weight == 14
+
+
+def test_a_saved_lead_loads_onto_the_device_of_the_weights():
+    averaging = Averaging([torch.zeros(1, device="meta")])
+    averaging.load_state_dict(Averaging([torch.zeros(1)]).state_dict())
+    assert averaging.leads[0].is_meta
