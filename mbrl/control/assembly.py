@@ -85,11 +85,12 @@ def make_model(spaces: Spaces, config: Config, device: torch.device) -> Dynamics
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "cpu":
-        return torch.device("cpu")
-    if name == "cuda" and not torch.cuda.is_available():
+    if name != "cpu" and torch.cuda.is_available():
+        torch.cuda.init()  # from here on, `seeded_globals` seeds its generator too
+        return torch.device("cuda")
+    if name == "cuda":
         raise InputError("The device is cuda, but PyTorch finds no GPU. Use cpu or auto.")
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cpu")
 
 
 def make_learner(spaces: Spaces, config: Config, generator: torch.Generator) -> Learner:

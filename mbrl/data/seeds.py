@@ -23,10 +23,13 @@ def make_generator(seed: int, name: str, device: torch.device | str = "cpu") -> 
 def seeded_globals(seed: int, name: str) -> Iterator[None]:
     """Seeds the global generators that users' tasks and networks draw from, and puts them back."""
     python, numpy, derived = random.getstate(), np.random.get_state(), derive_seed(seed, name)
-    with torch.random.fork_rng(devices=[]):
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=gpus):
         random.seed(derived)
         np.random.seed(derived)
         torch.default_generator.manual_seed(derived)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(derived)
         try:
             yield
         finally:

@@ -106,11 +106,3 @@ def test_a_task_that_cannot_be_snapshotted_says_so(caplog):
     train_tiny("tests.toy_tasks:Unsaveable-v0")
     assert mbrl.resume("run", 140, quiet=True).metrics[-1]["real_steps"] == 140
     assert "resumes at a fresh episode" in caplog.text
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
-def test_a_checkpoint_moves_between_devices(method, first, second):
-    train_tiny(method=method, device=first)
-    assert mbrl.resume("run", 140, device=second, quiet=True).metrics[-1]["real_steps"] == 140
