@@ -1,19 +1,18 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record learners schedules suite planning data]
+python analysis/redraw.py [record parts learners suite planning]
 """
 
-import re
 import sys
 from pathlib import Path
 
 import pandas as pd
+from scipy import stats
 
 from mbrl import analysis
 from mbrl.analysis import canvas, tables
 
 ROOT = Path(__file__).parents[1]
-THRESHOLDS = {"Pendulum-v1": -250, "Reacher-v5": -7, "HalfCheetah-v5": 500}
 
 
 def load(*studies: str) -> pd.DataFrame:
@@ -49,10 +48,17 @@ def finals(curves: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def by_schedule(*studies: str) -> pd.DataFrame:
-    curves = load(*studies)
-    kinds = [re.search(r"schedule\.kind=([\w-]+)", label)[1] for label in curves["method"]]
-    return curves.assign(method=kinds)
+def beside_record(curves: pd.DataFrame) -> pd.DataFrame:
+    """Final returns, with Welch's p against those of the default method after as many steps."""
+    default = load("record")
+    default = default[default["task"].isin(curves["task"])]
+    both = pd.concat([default[default["real_steps"] <= curves["real_steps"].max()], curves])
+    returns = analysis.return_at(both).groupby(["task", "method"])["return"]
+    p = {
+        (task, method): stats.ttest_ind(own, returns.get_group((task, "dyna")), equal_var=False)[1]
+        for (task, method), own in returns
+    }
+    return finals(both).join(pd.Series(p, name="p"), on=["task", "method"])
 
 
 def record() -> None:
@@ -68,6 +74,12 @@ def record() -> None:
     show("A useless model", finals(load("useless-model")))
 
 
+def parts() -> None:
+    learned = load("learned-termination").assign(method="learned termination")
+    show("A learned termination", beside_record(learned))
+    show("Without one part", beside_record(load("ablation")))
+
+
 def learners() -> None:
     curves = load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")
     show("Learners", finals(curves))
@@ -76,36 +88,18 @@ def learners() -> None:
     show("Steps to -200", tables.efficiency(pendulum, {"Pendulum-v1": -200}))
 
 
-def schedules() -> None:
-    curves = by_schedule("schedules")
-    draw("schedules", curves)
-    show("Steps to the threshold", tables.efficiency(curves, THRESHOLDS))
-    for baseline in ("no-cyber", "fixed", "random"):
-        show(f"Saved against {baseline}", analysis.samples_saved(curves, baseline, THRESHOLDS))
-    show("Model-free", tables.efficiency(load("schedules-model-free"), THRESHOLDS))
-    bad = by_schedule("bad-model")
-    show("A bad model", finals(bad))
-    print("Untrained:", bad.query("real_steps == 0")["return"].mean().round())
-
-
 def suite() -> None:
     curves = load("suite")
     show("The control suite", finals(curves))
     show("Published", analysis.against_published(pd.concat([curves, published()])))
-    show("Precision", finals(load("precision")))
 
 
 def planning() -> None:
-    show("Planning", finals(load("pets", "mpc")))
-
-
-def data() -> None:
-    show("Offline", finals(load("offline").sort_values("offline_rounds")))
-    show("Warm start", finals(load("warm-start")))
+    show("Planning", finals(load("pets")))
 
 
 if __name__ == "__main__":
-    every = (record, learners, schedules, suite, planning, data)
-    parts = {part.__name__: part for part in every}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    every = (record, parts, learners, suite, planning)
+    by_name = {part.__name__: part for part in every}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
