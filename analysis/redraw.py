@@ -81,11 +81,8 @@ def parts() -> None:
 
 
 def learners() -> None:
-    curves = load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")
-    show("Learners", finals(curves))
+    show("Learners", finals(load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")))
     show("Under Dyna", finals(load("dyna-learners")))
-    pendulum = curves.query("task == 'Pendulum-v1'")
-    show("Steps to -200", tables.efficiency(pendulum, {"Pendulum-v1": -200}))
 
 
 def suite() -> None:
