@@ -11,7 +11,8 @@ import pandas as pd
 
 from mbrl.analysis.labels import Record, labels
 from mbrl.analysis.logs.columns import Choice, not_found
-from mbrl.analysis.logs.curves import RUN, Log
+from mbrl.analysis.logs.curves import Log
+from mbrl.analysis.measures import RUN
 from mbrl.analysis.sources import Source, gather
 from mbrl.errors import InputError, unknown
 

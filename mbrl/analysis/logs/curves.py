@@ -8,9 +8,8 @@ import pandas as pd
 from mbrl.analysis.logs import columns
 from mbrl.analysis.logs.columns import Choice, matching, not_found, plain
 from mbrl.analysis.logs.delimited import CHART, TAGS, TEXT
+from mbrl.analysis.measures import RUN
 from mbrl.errors import InputError
-
-RUN = ["task", "method", "seed"]
 
 
 @dataclass
