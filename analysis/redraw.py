@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record parts learners suite planning]
+python analysis/redraw.py [record parts longer learners suite planning]
 """
 
 import sys
@@ -80,6 +80,13 @@ def parts() -> None:
     show("Without one part", beside_record(load("ablation")))
 
 
+def longer() -> None:
+    curves = load("longer")
+    budget = curves.groupby("task")["real_steps"].transform("max") / 3
+    for times in (1, 2, 3):
+        show(f"At {times} times the budget", finals(curves[curves["real_steps"] <= times * budget]))
+
+
 def learners() -> None:
     show("Learners", finals(load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")))
     show("Under Dyna", finals(load("dyna-learners")))
@@ -96,7 +103,7 @@ def planning() -> None:
 
 
 if __name__ == "__main__":
-    every = (record, parts, learners, suite, planning)
+    every = (record, parts, longer, learners, suite, planning)
     by_name = {part.__name__: part for part in every}
     for name in sys.argv[1:] or by_name:
         by_name[name]()
