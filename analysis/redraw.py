@@ -48,17 +48,22 @@ def finals(curves: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def beside_record(curves: pd.DataFrame) -> pd.DataFrame:
-    """Final returns, with Welch's p against those of the default method after as many steps."""
-    default = load("record")
-    default = default[default["task"].isin(curves["task"])]
-    both = pd.concat([default[default["real_steps"] <= curves["real_steps"].max()], curves])
-    returns = analysis.return_at(both).groupby(["task", "method"])["return"]
+def beside_default(curves: pd.DataFrame) -> pd.DataFrame:
+    """Final returns, with Welch's p against those of `dyna` among them."""
+    returns = analysis.return_at(curves).groupby(["task", "method"])["return"]
     p = {
         (task, method): stats.ttest_ind(own, returns.get_group((task, "dyna")), equal_var=False)[1]
         for (task, method), own in returns
     }
-    return finals(both).join(pd.Series(p, name="p"), on=["task", "method"])
+    return finals(curves).join(pd.Series(p, name="p"), on=["task", "method"])
+
+
+def beside_record(curves: pd.DataFrame) -> pd.DataFrame:
+    """The same, against record.toml's runs after as many steps."""
+    default = load("record")
+    default = default[default["task"].isin(curves["task"])]
+    default = default[default["real_steps"] <= curves["real_steps"].max()]
+    return beside_default(pd.concat([default, curves]))
 
 
 def record() -> None:
@@ -85,6 +90,8 @@ def longer() -> None:
     budget = curves.groupby("task")["real_steps"].transform("max") / 3
     for times in (1, 2, 3):
         show(f"At {times} times the budget", finals(curves[curves["real_steps"] <= times * budget]))
+    efforts = pd.concat([curves[curves["real_steps"] <= budget], load("effort")])
+    show("Effort", beside_default(efforts))
 
 
 def learners() -> None:
