@@ -92,6 +92,8 @@ def longer() -> None:
         show(f"At {times} times the budget", finals(curves[curves["real_steps"] <= times * budget]))
     efforts = pd.concat([curves[curves["real_steps"] <= budget], load("effort")])
     show("Effort", beside_default(efforts))
+    both = pd.concat([load("suite"), load("effort").query("method == 'dyna [effort=2.0]'")])
+    show("Effort, on the suite's CPU", beside_default(both[both["task"].str.contains("cheetah")]))
 
 
 def learners() -> None:
