@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record parts longer learners suite planning]
+python analysis/redraw.py [record parts longer effort learners suite planning]
 """
 
 import sys
@@ -90,10 +90,17 @@ def longer() -> None:
     budget = curves.groupby("task")["real_steps"].transform("max") / 3
     for times in (1, 2, 3):
         show(f"At {times} times the budget", finals(curves[curves["real_steps"] <= times * budget]))
-    efforts = pd.concat([curves[curves["real_steps"] <= budget], load("effort")])
-    show("Effort", beside_default(efforts))
-    both = pd.concat([load("suite"), load("effort").query("method == 'dyna [effort=2.0]'")])
-    show("Effort, on the suite's CPU", beside_default(both[both["task"].str.contains("cheetah")]))
+    efforts = load("effort")
+    efforts = efforts[efforts["task"].isin(curves["task"])]
+    show("Effort", beside_default(pd.concat([curves[curves["real_steps"] <= budget], efforts])))
+
+
+def effort() -> None:
+    twice = load("effort").query("method == 'dyna [effort=2.0]'")
+    default = load("record", "suite")
+    default = default[default["task"].isin(twice["task"])]
+    show("Twice the effort", beside_default(pd.concat([default, twice])))
+    show("Published", analysis.against_published(pd.concat([twice, published()])))
 
 
 def learners() -> None:
@@ -112,7 +119,7 @@ def planning() -> None:
 
 
 if __name__ == "__main__":
-    every = (record, parts, longer, learners, suite, planning)
+    every = (record, parts, longer, effort, learners, suite, planning)
     by_name = {part.__name__: part for part in every}
     for name in sys.argv[1:] or by_name:
         by_name[name]()
