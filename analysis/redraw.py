@@ -59,8 +59,8 @@ def beside_default(curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def beside_record(curves: pd.DataFrame) -> pd.DataFrame:
-    """The same, against record.toml's runs after as many steps."""
-    default = load("record")
+    """The same, against the runs of record.toml or suite.toml after as many steps."""
+    default = load("record", "suite")
     default = default[default["task"].isin(curves["task"])]
     default = default[default["real_steps"] <= curves["real_steps"].max()]
     return beside_default(pd.concat([default, curves]))
@@ -97,9 +97,7 @@ def longer() -> None:
 
 def effort() -> None:
     twice = load("effort").query("method == 'dyna [effort=2.0]'")
-    default = load("record", "suite")
-    default = default[default["task"].isin(twice["task"])]
-    show("Twice the effort", beside_default(pd.concat([default, twice])))
+    show("Twice the effort", beside_record(twice))
     show("Published", analysis.against_published(pd.concat([twice, published()])))
 
 
