@@ -15,7 +15,7 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-bench: .venv/installed-dev .venv/mbrl-lib .venv/released
+bench: .venv/installed-dev .venv/mbrl-lib
 	$(BIN)/python -m experiments.benchmarks $(ONLY)
 
 .venv/installed: pyproject.toml constraints.txt
@@ -31,6 +31,3 @@ bench: .venv/installed-dev .venv/mbrl-lib .venv/released
 .venv/mbrl-lib: | .venv/installed
 	$(INSTALL) --no-deps --target $@ mbrl==0.2.0 hydra-core==1.3.2 omegaconf==2.3.0 \
 		antlr4-python3-runtime==4.9.3 termcolor tqdm
-
-.venv/released: | .venv/installed
-	mkdir $@ && git archive ea6cc25 mbrl | tar -x -C $@

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from mbrl.runs.evaluation import episodes
-from mbrl.runs.saved import SavedRun
+from mbrl.store.saved import SavedRun
 
 for folder in map(Path, sys.argv[1:]):
     saved, ends = SavedRun(folder), []

@@ -4,17 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mbrl.errors import InputError, RunError
+from mbrl.version import __version__
 
 if TYPE_CHECKING:
     from mbrl import agents, analysis, config, control, data, dynamics, learners, nets, tasks
     from mbrl.runs.api import resume, train
-    from mbrl.runs.folder import Run
     from mbrl.runs.results import evaluate, load_model, load_policy, load_transitions
+    from mbrl.store.folder import Run
 
 __all__ = [
     "InputError",
     "Run",
     "RunError",
+    "__version__",
     "agents",
     "analysis",
     "config",
@@ -31,7 +33,6 @@ __all__ = [
     "tasks",
     "train",
 ]
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +15,12 @@ from mbrl.config.resolve import FIELDS, chosen_settings, resolve
 from mbrl.config.usage import unused
 from mbrl.config.values import parse_literal, parse_number
 from mbrl.errors import InputError, RunError, unknown
+from mbrl.store.folder import settings_in
+
+EVERYDAY = (
+    *("method", "steps", "seed", "label", "effort", "data", "init_from", "task.args"),
+    *("device", "compile", "eval.every", "wandb.mode"),
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +42,7 @@ def _number(text: str) -> float:
     return float(value)
 
 
-def _settings_help(task: str | None, settings: dict[str, Any]) -> str:
+def _settings_help(task: str | None, settings: dict[str, Any], is_whole: bool) -> str:
     """The settings that the chosen method uses, with the values that it would have."""
     if task:
         from mbrl.tasks.registry import proper_id
@@ -43,22 +50,23 @@ def _settings_help(task: str | None, settings: dict[str, Any]) -> str:
         settings = settings | {"task.id": proper_id(task)}
     config = resolve(settings)
     values, idle = to_settings(config), unused(list(FIELDS), config)
-    lines = [f"settings of {config.method}, as --KEY VALUE (add a task or --method to see theirs):"]
-    for key in (key for key in FIELDS if key not in idle):
+    groups: dict[str, list[str]] = defaultdict(list)
+    for key in (key for key in (FIELDS if is_whole else EVERYDAY) if key not in idle):
         value = values.get(key, "")
         shown = ",".join(map(str, value)) if isinstance(value, list) else str(value)
         text = (FIELDS[key].description or "").strip()
-        lines.append(f"  --{key:<31} {text}{f' [{shown}]' if shown else ''}")
-    lines.append(
-        "\nRates, horizons and the like can be ramps: START,END or START,END,SHARE_OF_RUN."
-    )
-    return "\n".join(lines)
+        group = key.rpartition(".")[0] * is_whole
+        groups[group].append(f"  --{key:<31} {text}{f' [{shown}]' if shown else ''}")
+    first = f"settings of {config.method}, as --KEY VALUE (add a task or --method to see theirs)"
+    last = "Rates, horizons and the like can be ramps: START,END or START,END,SHARE_OF_RUN."
+    parts = ["\n".join([f"{group or first}:", *lines]) for group, lines in groups.items()]
+    return "\n\n".join([*parts, last if is_whole else "--help-all shows the others."])
 
 
 class _TrainHelp(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, *_: Any, **__: Any) -> None:
-        chosen = chosen_settings(self.const, namespace.config)
-        parser.epilog = _settings_help(namespace.task, chosen)
+    def __call__(self, parser: Any, namespace: Any, _: Any, option: str | None = None) -> None:
+        chosen = chosen_settings(self.const, namespace.config, settings_in)
+        parser.epilog = _settings_help(namespace.task, chosen, option == "--help-all")
         parser.print_help()
         parser.exit()
 
@@ -78,15 +86,9 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
 
     raw = argparse.RawDescriptionHelpFormatter
     add = command("train", commands.train, add_help=False, formatter_class=raw)
-    add(
-        "-h",
-        "--help",
-        action=_TrainHelp,
-        nargs=0,
-        const=settings,
-        default=argparse.SUPPRESS,
-        help="show this",
-    )
+    showing = {"action": _TrainHelp, "nargs": 0, "const": settings, "default": argparse.SUPPRESS}
+    add("-h", "--help", help="show this", **showing)
+    add("--help-all", help="show every setting, in groups", **showing)
     add("task", nargs="?", metavar="TASK", help="a Gymnasium id, module:Id, or module:factory")
     add("--out", type=Path, metavar="DIR", help="the run folder [runs/<task>/<method>/seed-<S>]")
     add("--config", type=Path, metavar="FILE.toml", help="settings, keyed like the flags")
@@ -142,7 +144,7 @@ def _split_settings(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
     while queue:
         word = queue.pop(0)
         key, equals, value = word.removeprefix("--").partition("=")
-        if not word.startswith("--") or key in ("out", "config", "quiet", "help"):
+        if not word.startswith("--") or key in ("out", "config", "quiet", "help", "help-all"):
             others.append(word)
             continue
         if not equals:
@@ -160,7 +162,7 @@ def _run(words: Sequence[str]) -> int:
     extra = {}
     if words and words[0] == "train":
         words, extra["settings"] = _split_settings(words)
-        words.sort(key=lambda word: word in ("-h", "--help"))  # help needs the others read first
+        words.sort(key=lambda word: word.startswith(("-h", "--help")))  # it needs the others read
     parser, names = _parser(extra.get("settings", {}))
     if not words:
         parser.print_help()

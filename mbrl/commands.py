@@ -9,7 +9,7 @@ from typing import Any
 from mbrl.config.methods import METHODS
 from mbrl.config.resolve import chosen_settings
 from mbrl.errors import InputError, RunError
-from mbrl.runs.folder import Run, find_runs
+from mbrl.store.folder import Run, find_runs
 
 SHOWN_SOURCES = 40
 
@@ -119,7 +119,7 @@ def report(
 
 def push(folders: list[Path], project: str | None, entity: str | None) -> int:
     """Send finished or interrupted runs to Weights & Biases."""
-    from mbrl.runs import wandb_mirror
+    from mbrl.tracking import wandb_mirror
 
     found = {folder: find_runs(folder) for folder in folders}
     if empty := [folder for folder, runs in found.items() if not runs]:

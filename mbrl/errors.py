@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+MAX_LISTED = 30  # choices in a message
+
 
 class InputError(ValueError):
     """What was asked for cannot be done; the command exits with status 2."""
@@ -25,7 +27,10 @@ class Interrupted(KeyboardInterrupt):
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """An error for a name that does not exist, with the nearest ones that do."""
     spelled = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(name.lower(), spelled, n=3, cutoff=0.6)
+    nearest = [each for each in spelled if each.endswith(f".{name.lower()}")][:5]
+    nearest = nearest or get_close_matches(name.lower(), spelled)
+    if not nearest and len(spelled) > MAX_LISTED:
+        nearest = get_close_matches(name.lower(), spelled, cutoff=0)
     if nearest:
         hint = f"Did you mean {' or '.join(spelled[match] for match in nearest)}?"
     else:

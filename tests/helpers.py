@@ -4,18 +4,32 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import torch
 
 import mbrl
 from mbrl.config import resolve
-from mbrl.data import Batch, Buffer
-from mbrl.dynamics import CyberEnv, Dynamics, Ensemble, Fitter, Step
+from mbrl.control.assembly import assemble
+from mbrl.control.team import Team
+from mbrl.data import Batch, RealBuffer
+from mbrl.dynamics import CyberEnv, Dynamics, EnsembleModel, Step
 from mbrl.learners import find_learner
 from mbrl.tasks import Spaces
+from mbrl.tasks.actions import read_form
+
+
+def box(size, low=(-1,), high=(1,), **more):
+    return Spaces(size, read_form(gym.spaces.Box(np.float32(low), np.float32(high))), **more)
+
+
+def discrete(size, options):
+    return Spaces(size, read_form(gym.spaces.Discrete(options)))
+
 
 ROOT = Path(__file__).parents[1]
 POINT = "tests.toy_tasks:Point-v0"
-LINE = Spaces(1, 1, (-1.0,), (1.0,))
+LINE = box(1)
 TINY = {
     "steps": 100,
     "real.steps": 20,
@@ -29,7 +43,6 @@ TINY = {
     "model.averaging": 2,
     "cyber.batch": 40,
     "cyber.horizon": 4,
-    "cyber.by_merit": False,  # so small a model has none
     "vg.rollouts": 8,
     "vg.horizon": 2,
     "offpolicy.updates_per_step": 0.1,
@@ -48,6 +61,24 @@ TINY = {
 def train_tiny(task=POINT, method="dyna", out="run", settings=None, **arguments):
     settings = TINY | (settings or {})
     return mbrl.train(task, method, out=out, settings=settings, quiet=True, **arguments)
+
+
+class Rounds:
+    """Controllers with tiny settings, whose plans the test gives in a schedule's place."""
+
+    leader = 0
+
+    def __init__(self, settings=None, heads=1):
+        self.heads = assemble(resolve(TINY | {"task.id": POINT} | (settings or {})), heads=heads)
+        self.head, self.world = self.heads[0], self.heads[0].world
+
+    def round(self, *plans):
+        self.plans = list(plans)
+        return (Team(self.heads) if len(plans) > 1 else self.head).round(self)
+
+    def replan(self, outcome):
+        self.outcome = outcome
+        return self.plans
 
 
 def flags(settings):
@@ -99,7 +130,7 @@ def make_batch(rows=None, **columns):
 
 
 def holding(batch):
-    buffer = Buffer(batch.rows)
+    buffer = RealBuffer(batch.rows)
     buffer.add(batch)
     return buffer
 
@@ -133,23 +164,21 @@ def set_output(net, values):
     bias.copy_(torch.as_tensor(values).expand_as(bias))
 
 
-def fitted_ensemble(batch, settings=None, learn_termination=False):
+def fitted_model(batch, settings=None, learn_termination=False):
     small = {"model.hidden": [32, 32], "model.first_updates": 400, "model.batch": 64}
     small |= {"method": "dyna-ppo", "model.learning_rate": 0.01}
-    model = resolve(small | (settings or {})).model
-    generator = torch.Generator().manual_seed(0)
-    sizes = (batch.observation.shape[1], batch.task_action.shape[1])
-    ensemble = Ensemble(*sizes, model, generator, learn_termination)
-    ensemble.observe(batch)
-    Fitter(ensemble, 100, generator).fit(holding(batch))
-    return ensemble
+    spaces = box(batch.observation.shape[1], known_termination=not learn_termination)
+    config, generator = resolve(small | (settings or {})), torch.Generator().manual_seed(0)
+    model = EnsembleModel(spaces, config, generator)
+    model.fit(batch, holding(batch))
+    return model
 
 
 class ExactModel(Dynamics):
     """s′ = s + a, with the reward −s² − a² by default."""
 
-    def __init__(self, reward=lambda state, action: -(state**2 + action**2).sum(-1)):
-        super().__init__(LINE, resolve(), torch.Generator())
+    def __init__(self, reward=lambda state, action: -(state**2 + action**2).sum(-1), spaces=LINE):
+        super().__init__(spaces, resolve(), torch.Generator())
         self.reward = reward
 
     def fit(self, fresh, replay):
@@ -157,7 +186,9 @@ class ExactModel(Dynamics):
 
     def step(self, state, action, generator, member=None):
         reward = self.reward(state, action)
-        return Step(state + action, reward, torch.zeros_like(reward, dtype=torch.bool))
+        return Step(
+            state + action[:, : state.shape[1]], reward, torch.zeros_like(reward, dtype=torch.bool)
+        )
 
 
 def exact_env(termination=None, **model):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import mbrl
@@ -28,13 +29,17 @@ def test_the_example_schedule_follows_its_argument(max_error, trains):
     assert (run.metrics[-1]["cyber_steps"] > 0) == trains
 
 
-def test_stable_baselines3_drives_the_training_process():
-    pytest.importorskip("stable_baselines3")
+def test_stable_baselines3_drives_the_training_process(monkeypatch):
+    dqn = pytest.importorskip("stable_baselines3").DQN
     from examples.dqn_trainer import main
 
-    mean_rewards = main(TINY, rounds=12)
-    assert len(mean_rewards) == 5
-    assert all(-17 < reward < 0 for reward in mean_rewards)
+    def with_choice(corner):
+        monkeypatch.setattr(dqn, "predict", lambda *_, **__: (np.array(corner), None))
+        return main(TINY, rounds=8)
+
+    # The corners differ in cyber training alone, which the steps after it must show.
+    with_cyber, without = with_choice(0), with_choice(1)
+    assert len(with_cyber) == 5 and all(np.not_equal(with_cyber, without))
 
 
 def test_the_walk_through_ends_in_its_figures():

@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from experiments.benchmarks import limits, loading, peers, released, scaling
+from experiments.benchmarks import limits, loading, peers, rounds, scaling
 from mbrl.errors import unknown
 from mbrl.nets.precision import choose_precision, precision
 from mbrl.process_state import process_settings
@@ -15,7 +15,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(scaling.memory, scaling.growth, scaling.threads, limits.arithmetic, limits.collecting),
-        *(released.released, loading.loading, peers.planning),
+        *(rounds.rounds, loading.loading, peers.planning),
         *(peers.sac, peers.model_free, peers.cyber, peers.threshold),
     )
 }

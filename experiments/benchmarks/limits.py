@@ -25,20 +25,16 @@ def _share_of_matmul(name: str, work: Callable[[], object], repeats: int) -> str
 
 def arithmetic() -> Iterator[str]:
     controller = started("HalfCheetah-v5").controller
-    fitter, vg, buffer = (
-        controller.fitter,
-        controller.heads[0].value_gradient,
-        controller.real_buffer,
-    )
-    assert fitter is not None and vg is not None
-    starts = buffer.sample(vg.settings.rollouts, controller.generator).observation
+    world, vg = controller.world, controller.value_gradient
+    fitter, buffer = world.model.fitter, world.real_buffer
+    starts = buffer.sample(vg.settings.rollouts, world.generator).observation
     yield _share_of_matmul("Ensemble fitting", lambda: fitter.fit(buffer), 1)
     yield _share_of_matmul("Value-gradient update", lambda: vg.update(starts, 0), 20)
 
 
 def collecting() -> Iterator[str]:
     controller = started("HalfCheetah-v5").controller
-    source, agent = controller.sources[0], controller.heads[0].agent
+    source, agent = controller.real, controller.agent
     actor, env = make_actor(agent.policy, source.random), source.task.env
     actions = source.collect(actor, 1000).batch.task_action.numpy()
 

@@ -8,8 +8,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
+
 from experiments.benchmarks import sb3
 from experiments.benchmarks.measuring import SEEDS, cpu_seconds, in_turn, started
+from mbrl.control.acting import real_actor
+from mbrl.dynamics.rollout import to_batch
 
 MBRL_LIB = Path(os.environ.get("MBRL_LIB", ".venv/mbrl-lib"))
 PEERS_MODEL = {"model.members": 7, "model.hidden": [200] * 4, "model.first_updates": 1}
@@ -71,8 +75,8 @@ def planning() -> Iterator[str]:
     search = {"horizon": 15, "candidates": 400, "elites": 40, "iterations": 5, "particles": 5}
     settings = PEERS_MODEL | {f"plan.{name}": value for name, value in search.items()}
     controller = started("HalfCheetah-v5", "pets", settings).controller
-    source = controller.sources[0]
-    planner, state = controller.trainer.make_actor(source.random, 0), source.task.reset()
+    source = controller.real
+    planner, state = real_actor(controller.world, None, source, 0), source.task.reset()
     planner(state, None)
     own, theirs, ratio = in_turn(
         lambda: 1 / cpu_seconds(lambda: planner(state, None)),
@@ -86,13 +90,16 @@ def cyber() -> Iterator[str]:
     settings = PEERS_MODEL | {"schedule.kind": "no-cyber"}
     settings |= {"model.gated": False, "model.joint_noise": False, "agent.hidden": [64, 64]}
     controller = started("HalfCheetah-v5", settings=settings).controller
-    assert controller.env is not None
-    env, generator = controller.env, controller.generator
-    policy = controller.heads[0].agent.policy
-    starts = controller.real_buffer.sample(1000, generator).observation
+    env, generator = controller.world.env, controller.world.generator
+    policy = controller.agent.policy
+    starts = controller.world.real_buffer.sample(1000, generator).observation
+
+    @torch.no_grad()
+    def imagine() -> None:
+        to_batch(env.roll_out(policy, starts, 50, generator))
 
     own, theirs, ratio = in_turn(
-        lambda: 50_000 / cpu_seconds(lambda: env.rollout(policy.decide, starts, 50, generator)),
+        lambda: 50_000 / cpu_seconds(imagine),
         _mbrl_lib,
         pairs=3,
     )

@@ -21,8 +21,8 @@ def growth() -> Iterator[str]:
 def _growth(task: str) -> str:
     """The buffer is filled with copies of the warm-up, since only its size matters here."""
     training, stages = started(task, settings={"real.capacity": 300_000}), []
-    buffer = training.controller.real_buffer
-    warmup = buffer.sample(2000, training.controller.generator)
+    buffer = training.world.real_buffer
+    warmup = buffer.sample(2000, training.world.generator)
     for rows in (30_000, 300_000, 600_000):
         while buffer.added < rows:
             buffer.add(warmup)

@@ -1,12 +1,18 @@
 """An agent: a policy, its critic and their scalers."""
 
+import copy
+from typing import Self
+
 import torch
 from torch import Generator, Tensor, nn
 
 from mbrl.agents.critic import Critic
 from mbrl.agents.policy import Policy
 from mbrl.config import Config
-from mbrl.data import Batch, Scaler
+from mbrl.data import Batch
+from mbrl.data.scaler import RewardScaler
+
+TARGET_RATE = 0.5  # how far the target critic follows per value-gradient update
 
 
 class Agent(nn.Module):
@@ -14,14 +20,14 @@ class Agent(nn.Module):
 
     def __init__(self, policy: Policy, config: Config, generator: Generator, **shape: int) -> None:
         super().__init__()
-        self.policy, self.target_rate = policy, config.vg.target_rate  # per value-gradient update
-        self.reward_scaler = Scaler(1, config.agent.scaler_rate)
+        self.policy, self.target_rate = policy, TARGET_RATE
+        self.reward_scaler = RewardScaler(config.agent.scaler_rate, config.agent.critic_prior)
         self.critic = Critic(policy.scaler, self.reward_scaler, config, generator, **shape)
         self.to(generator.device)
 
     @property
     def discount(self) -> float:
-        """The γ in force, which is below the configured one while `foresight` is below 1."""
+        """The γ in force."""
         return self.critic.discount
 
     @discount.setter
@@ -30,15 +36,16 @@ class Agent(nn.Module):
             if isinstance(module, Critic):
                 module.discount = discount
 
-    @property
-    def reward_steadiness(self) -> float:
-        """The real rewards' mean over their deviation: high where most of them is for surviving."""
-        return float(self.reward_scaler.mean / self.reward_scaler.std)
+    def with_policy(self, policy: Policy) -> Self:
+        """The same critic and scalers beside another policy."""
+        other = copy.copy(self)
+        other._modules = self._modules | {"policy": policy}
+        return other
 
     def observe(self, real: Batch) -> None:
         """Updates the scalers, which must see real data only."""
         self.policy.scaler.update(real.observation)
-        self.reward_scaler.update(real.reward[:, None])
+        self.reward_scaler.observe(real.reward, real.terminated)
 
     def value(
         self, observation: Tensor, *, target: bool = False, dropout: Generator | None = None
@@ -69,5 +76,6 @@ class QAgent(Agent):
         self, observation: Tensor, *, target: bool = False, dropout: Generator | None = None
     ) -> Tensor:
         """V(s) = Q(s, μ(s)), averaged over the critics."""
-        action = self.policy.squash(self.policy.distribution(observation).mode())
+        memory = self.policy.remember(observation, None, None)
+        action = self.policy.squash(self.policy.distribution(observation, memory).mode())
         return self.critic.values(observation, action, target=target, dropout=dropout).mean(0)[:, 0]

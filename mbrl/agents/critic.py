@@ -5,6 +5,7 @@ from torch import Generator, Tensor, nn
 
 from mbrl.config import Config
 from mbrl.data import Scaler
+from mbrl.data.scaler import RewardScaler
 from mbrl.nets import MLP
 
 
@@ -18,7 +19,7 @@ class Critic(nn.Module):
     def __init__(
         self,
         scaler: Scaler,
-        reward_scaler: Scaler,
+        reward_scaler: RewardScaler,
         config: Config,
         generator: Generator,
         *,
@@ -29,10 +30,11 @@ class Critic(nn.Module):
         super().__init__()
         settings = config.agent
         self.scaler, self.reward_scaler, self.members = scaler, reward_scaler, members
-        self.discount, self.has_prior = config.discount, settings.critic_prior
-        horizon = 1 / (1 - config.discount)
-        # Outputs should be a few units: of the whole value, or of what the prior leaves.
-        self.scale_steps: float = horizon ** (0.5 if settings.critic_prior else 0.75)
+        self.has_prior = settings.critic_prior
+        self.gamma, self.prior_steps, self.scale_steps = (  # tensors, so that nothing recompiles
+            nn.Buffer(torch.zeros(1, device=generator.device), persistent=False) for _ in range(3)
+        )
+        self.discount = config.discount
         self.net = MLP(
             [len(scaler.mean) + action_size, *settings.hidden, outputs],
             settings.activation,
@@ -45,8 +47,21 @@ class Critic(nn.Module):
         self.target_net = self.net.frozen_copy()
 
     @property
+    def discount(self) -> float:
+        return self._discount
+
+    @discount.setter
+    def discount(self, discount: float) -> None:
+        self._discount, horizon = discount, 1 / (1 - discount)
+        self.gamma.fill_(discount)
+        # A critic that starts from 0 sees little loss in a termination, so its agent lunges.
+        self.prior_steps.fill_(horizon * self.has_prior)
+        # Outputs should be a few units: of the whole value, or of what the prior leaves.
+        self.scale_steps.fill_(horizon ** (0.5 if self.has_prior else 0.75))
+
+    @property
     def scale(self) -> Tensor:
-        return self.reward_scaler.magnitude * self.scale_steps
+        return self.reward_scaler.unit * self.scale_steps
 
     def values(
         self,
@@ -62,9 +77,7 @@ class Critic(nn.Module):
         if self.members is not None:
             inputs = inputs.expand(self.members, -1, -1)
         outputs = (self.target_net if target else self.net).forward(inputs, dropout)
-        # A critic that starts from 0 sees little loss in a termination, so its agent lunges.
-        prior_steps = self.has_prior / (1 - self.discount)
-        return torch.addcmul(self.reward_scaler.mean * prior_steps, outputs, self.scale)
+        return (outputs * self.scale).add_(self.reward_scaler.mean * self.prior_steps)
 
     def loss(self, value: Tensor, target: Tensor) -> Tensor:
         """Squared errors in the network's own units, one per row."""

@@ -1,7 +1,9 @@
 """Action distributions over [rows, actions], without `torch.distributions`' cost per call."""
 
 import math
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 from torch import Generator, Tensor
@@ -9,36 +11,50 @@ from torch import Generator, Tensor
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 
-class CorrelatedNoise(Generator):
-    """Makes a Gaussian's noise resemble its last. Each draw is still standard normal."""
+Noise = Generator | Tensor  # or what it would draw: a standard normal for each entry of the action
 
-    correlation = 0.0
-    last: Tensor | None = None
 
-    def follow(self, noise: Tensor) -> Tensor:
-        if self.last is not None:
-            noise = self.correlation * self.last + (1 - self.correlation**2) ** 0.5 * noise
-        self.last = noise
+def _normal(noise: Noise, like: Tensor) -> Tensor:
+    if isinstance(noise, Tensor):
         return noise
+    return torch.randn(like.shape, generator=noise, device=like.device)
+
+
+def by_choice(
+    function: Callable[[Tensor], Tensor], values: Tensor, choices: tuple[int, ...]
+) -> Tensor:
+    """Applies a function of the last dimension to each choice's own options."""
+    if len(choices) <= 1:
+        return function(values)
+    runs = [(len(list(alike)), options) for options, alike in groupby(choices)]
+    parts = zip(values.split_with_sizes([math.prod(run) for run in runs], -1), runs, strict=True)
+    return torch.cat([function(part.unflatten(-1, run)).flatten(-2) for part, run in parts], -1)
+
+
+def highest(scores: Tensor) -> Tensor:
+    """One-hot."""
+    return torch.zeros_like(scores).scatter_(-1, scores.argmax(-1, keepdim=True), 1.0)
 
 
 class Gaussian(NamedTuple):
     mean: Tensor
     log_std: Tensor  # [rows, actions], or [actions] where all rows share it
 
-    def sample(self, generator: Generator) -> Tensor:
+    def sample(self, generator: Noise) -> Tensor:
         """Reparameterised, so gradients pass through it."""
-        noise = torch.randn(self.mean.shape, generator=generator, device=self.mean.device)
-        if type(generator) is CorrelatedNoise:
-            noise = generator.follow(noise)
-        return torch.addcmul(self.mean, self.log_std.exp(), noise)
+        return self.mean + self.log_std.exp() * _normal(generator, self.mean)
 
     def mode(self) -> Tensor:
         return self.mean
 
     def log_prob(self, action: Tensor) -> Tensor:
-        score = (action - self.mean) / self.log_std.exp()
-        return -torch.addcmul(self.log_std + HALF_LOG_TAU, score, score, value=0.5).sum(-1)
+        return self.log_prob_of((action - self.mean) / self.log_std.exp())
+
+    def log_prob_of(self, noise: Tensor) -> Tensor:
+        """Of the action that lies so many deviations from the mean."""
+        return -HALF_LOG_TAU * noise.shape[-1] - torch.add(
+            self.log_std, noise * noise, alpha=0.5
+        ).sum(-1)
 
     def entropy(self) -> Tensor:
         return (self.log_std + (0.5 + HALF_LOG_TAU)).sum(-1).expand(self.mean.shape[:-1])
@@ -51,16 +67,17 @@ class Gaussian(NamedTuple):
 
 
 class Categorical(NamedTuple):
-    """Its actions are one-hot."""
+    """Independent choices side by side, each one-hot."""
 
     log_probs: Tensor
+    choices: tuple[int, ...] = ()  # the number of options of each, where there are several
 
-    def sample(self, generator: Generator) -> Tensor:
-        uniform = torch.rand(self.log_probs.shape, generator=generator, device=generator.device)
-        return self._one_hot(self.log_probs.detach() - (-uniform.log()).log())  # Gumbel's maximum
+    def sample(self, generator: Noise) -> Tensor:
+        gumbel = -(-torch.special.log_ndtr(_normal(generator, self.log_probs))).log()
+        return by_choice(highest, self.log_probs.detach() + gumbel, self.choices)
 
     def mode(self) -> Tensor:
-        return self._one_hot(self.log_probs.detach())
+        return by_choice(highest, self.log_probs.detach(), self.choices)
 
     def log_prob(self, action: Tensor) -> Tensor:
         return (self.log_probs * action).sum(-1)
@@ -72,12 +89,41 @@ class Categorical(NamedTuple):
         """KL(self ‖ other)."""
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1)
 
-    @staticmethod
-    def _one_hot(scores: Tensor) -> Tensor:
-        return torch.zeros_like(scores).scatter_(-1, scores.argmax(-1, keepdim=True), 1.0)
+
+class Mixed(NamedTuple):
+    """Continuous entries, and then choices."""
+
+    gaussian: Gaussian
+    categorical: Categorical
+
+    def split(self, values: Tensor) -> tuple[Tensor, ...]:
+        return values.tensor_split([self.gaussian.mean.shape[-1]], -1)
+
+    def sample(self, generator: Noise) -> Tensor:
+        first, second = self.split(generator) if isinstance(generator, Tensor) else [generator] * 2
+        return torch.cat([self.gaussian.sample(first), self.categorical.sample(second)], -1)
+
+    def mode(self) -> Tensor:
+        return torch.cat([self.gaussian.mode(), self.categorical.mode()], -1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        continuous, chosen = self.split(action)
+        return self.gaussian.log_prob(continuous) + self.categorical.log_prob(chosen)
+
+    def entropy(self) -> Tensor:
+        return self.gaussian.entropy() + self.categorical.entropy()
+
+    def kl(self, other: Self) -> Tensor:
+        return self.gaussian.kl(other.gaussian) + self.categorical.kl(other.categorical)
 
 
-Distribution = Gaussian | Categorical
+Distribution = Gaussian | Categorical | Mixed
+
+
+def parts(distribution: Distribution) -> tuple[Gaussian | None, Categorical | None]:
+    if isinstance(distribution, Mixed):
+        return distribution
+    return (None, distribution) if isinstance(distribution, Categorical) else (distribution, None)
 
 
 def mean_kl(old: Distribution, new: Distribution) -> Tensor:
@@ -86,14 +132,20 @@ def mean_kl(old: Distribution, new: Distribution) -> Tensor:
 
 def frozen(distribution: Distribution) -> Distribution:
     """A copy that later steps of an optimiser leave as it is."""
-    return type(distribution)(*(part.detach().clone() for part in distribution))
+
+    def copied(part: Any) -> Any:
+        if isinstance(part, Tensor):
+            return part.detach().clone()
+        return type(part)(*map(copied, part)) if hasattr(part, "_fields") else part
+
+    return cast(Distribution, copied(distribution))
 
 
 def overshoot(distribution: Distribution) -> Tensor | float:
     """How far the mean lies beyond ±1, squared. Clipping makes all samples alike out there."""
-    if not isinstance(distribution, Gaussian):
+    if (gaussian := parts(distribution)[0]) is None:
         return 0.0
-    beyond = (distribution.mean.abs() - 1).relu()
+    beyond = (gaussian.mean.abs() - 1).relu()
     return (beyond * beyond).sum(-1)
 
 

@@ -14,10 +14,11 @@ from mbrl.tasks.spaces import Array
 def action_gradient(
     agent: Agent, env: CyberEnv, state: Tensor, action: Tensor, generator: Generator
 ) -> Tensor:
-    """The one-step value gradient ∂r/∂a + γ(∂f/∂a)ᵀ∇V(f(s, a)), masked at termination."""
+    """The one-step value gradient ∂/∂a of r + γ(1 − p)·V(f(s, a)), with p the chance to end."""
     action = action.detach().requires_grad_()
-    next_state, reward, terminated = env.step(state, agent.policy.to_task(action), generator)
-    value = reward + agent.discount * agent.value(next_state) * ~terminated
+    step = env.step(state, agent.policy.to_task(action), generator)
+    reward, chance = step.expected()
+    value = reward + agent.discount * (1 - chance) * agent.value(step.next_state)
     return torch.autograd.grad(value.sum(), action)[0]
 
 

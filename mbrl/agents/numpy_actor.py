@@ -36,22 +36,15 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class NumpyActor:
-    """`Policy.decide` for one row, where NumPy's cost per operation is a fraction of torch's.
-
-    Its Gaussian noise can be correlated from step to step; each step's is still standard normal.
-    """
+    """`Policy.decide` for one row, where NumPy's cost per operation is a fraction of torch's."""
 
     @staticmethod
     def can_serve(policy: Policy) -> bool:
-        """Not where a subclass has changed any part of how the policy acts."""
-        acting = ("decide", "remember", "distribution", "decode", "squash", "to_task")
-        if any(getattr(type(policy), name) is not getattr(Policy, name) for name in acting):
-            return False
-        return (
-            type(policy.net) is MLP and not policy.net.normalize and type(policy.scaler) is Scaler
-        )
+        is_of_one_kind = bool(policy.continuous) + len(policy.choices) == 1
+        is_mlp = type(policy.net) is MLP and not policy.net.normalize
+        return policy.acts_plainly and is_of_one_kind and is_mlp and type(policy.scaler) is Scaler
 
-    def __init__(self, policy: Policy, random: Random | None, correlation: float) -> None:
+    def __init__(self, policy: Policy, random: Random | None, hold: float) -> None:
         def array(tensor: torch.Tensor) -> Array:
             return tensor.detach().cpu().numpy().copy()
 
@@ -63,7 +56,7 @@ class NumpyActor:
         self.centre, self.reach = array(policy.centre), array(policy.reach)
         self.log_std = array(policy.log_std)
         self.spread = _spread(self.log_std)
-        self.correlation, self.innovation = correlation, (1 - correlation**2) ** 0.5
+        self.hold, self.is_held = hold, False
         self.noise: Array | None = None
         self.no_memory = np.empty(0, np.float32)
 
@@ -74,7 +67,16 @@ class NumpyActor:
             values = self.activate(values.dot(weight) + bias)
         weight, bias = self.layers[-1]
         outputs = values.dot(weight) + bias
+        if self.random is not None:
+            self._draw(self.random)
         return self._categorical(outputs) if self.discrete else self._gaussian(outputs)
+
+    def _draw(self, random: Random) -> None:
+        self.is_held = self.noise is not None and self.hold > 0 and random.random() < self.hold
+        if not self.is_held and self.discrete:
+            self.noise = random.gumbel(size=len(self.log_std))
+        elif not self.is_held:
+            self.noise = random.standard_normal(len(self.log_std), np.float32)
 
     def _gaussian(self, outputs: Array) -> Act:
         action, (std, log_prob) = np.tanh(outputs) if self.bounded_mean else outputs, self.spread
@@ -82,23 +84,19 @@ class NumpyActor:
             action, offset = outputs.reshape(2, -1)
             log_std = np.minimum(np.maximum(self.log_std + offset, MIN_LOG_STD), MAX_LOG_STD)
             std, log_prob = _spread(log_std)
-        if self.random is not None:
-            noise = self.random.standard_normal(len(action), np.float32)
-            if self.correlation and self.noise is not None:
-                noise = self.correlation * self.noise + self.innovation * noise
-            self.noise = noise
+        if (noise := self.noise) is not None:
             action, log_prob = action + std * noise, log_prob - 0.5 * float(noise.dot(noise))
-        if self.settings.squash == "tanh":
-            squashed = np.tanh(action)
-        else:
-            squashed = np.minimum(np.maximum(action, -1), 1)
-        return Act(action, self.centre + self.reach * squashed, log_prob, self.no_memory)
+        is_tanh = self.settings.squash == "tanh"
+        squashed = (1 + self.settings.overreach) * np.tanh(action) if is_tanh else action
+        task_action = self.centre + self.reach * np.minimum(np.maximum(squashed, -1), 1)
+        return Act(action, task_action, log_prob, self.no_memory, not self.is_held)
 
     def _categorical(self, logits: Array) -> Act:
-        scores = logits if self.random is None else logits + self.random.gumbel(size=len(logits))
+        scores = logits if self.noise is None else logits + self.noise
         chosen, action = scores.argmax(), np.zeros_like(logits)
         action[chosen] = 1
-        return Act(action, action, logits[chosen] - np.logaddexp.reduce(logits), self.no_memory)
+        log_prob = logits[chosen] - np.logaddexp.reduce(logits)
+        return Act(action, action, log_prob, self.no_memory, not self.is_held)
 
 
 def _spread(log_std: Array) -> tuple[Array, float]:

@@ -39,7 +39,7 @@ class OptionPolicy(Policy):
     def remember(
         self, observation: Tensor, memory: Tensor | None, generator: Generator | None
     ) -> Tensor:
-        choices = self.choices(observation)
+        choices = self.option_choice(observation)
         choice = choices.mode() if generator is None else choices.sample(generator)
         log_prob = choices.log_prob(choice)
         chosen = torch.stack([choice.argmax(-1).float(), torch.zeros_like(log_prob), log_prob], -1)
@@ -49,7 +49,7 @@ class OptionPolicy(Policy):
         kept[:, AGE] += 1
         return torch.where(self.ends(observation, kept, choices, generator)[:, None], chosen, kept)
 
-    def choices(self, observation: Tensor) -> Categorical:
+    def option_choice(self, observation: Tensor) -> Categorical:
         raise NotImplementedError
 
     def ends(
@@ -62,7 +62,7 @@ class OptionPolicy(Policy):
 class ManagedPolicy(OptionPolicy):
     """A categorical manager chooses, at times set by the switching rule."""
 
-    def choices(self, observation: Tensor) -> Categorical:
+    def option_choice(self, observation: Tensor) -> Categorical:
         return Categorical(
             self.chooser.forward(self.scaler.scale_input(observation)).log_softmax(-1)
         )
@@ -89,7 +89,7 @@ class TerminatingPolicy(OptionPolicy):
         """β(s, o), [rows]."""
         return pick(self.terminator.forward(self.scaler.scale_input(observation)), memory).sigmoid()
 
-    def choices(self, observation: Tensor) -> Categorical:
+    def option_choice(self, observation: Tensor) -> Categorical:
         greedy = Categorical(self.chooser.forward(self.scaler.scale_input(observation))).mode()
         return Categorical((greedy.lerp(greedy.mean(-1, keepdim=True), self.epsilon) + 1e-12).log())
 

@@ -1,16 +1,20 @@
 """Planning in the model by the cross-entropy method, after iCEM (Pinneri et al., 2020)."""
 
+from functools import partial
+
 import torch
 from torch import Generator, Tensor
 
 from mbrl.agents.agent import Agent
-from mbrl.agents.distributions import Categorical, Gaussian
+from mbrl.agents.distributions import by_choice, highest, parts
 from mbrl.agents.numpy_actor import Act, Actor
 from mbrl.config import Config
-from mbrl.dynamics import CyberEnv
+from mbrl.data.returns import survival
+from mbrl.dynamics import CyberEnv, imagine
+from mbrl.dynamics.rollout import Decision, Rollout
 from mbrl.nets.precision import precision
 from mbrl.process_state import float32_by_default
-from mbrl.tasks.spaces import Array, Spaces
+from mbrl.tasks.spaces import Array
 
 MOMENTUM = 0.1  # the share of its last mean and deviation that an iteration keeps
 
@@ -28,7 +32,7 @@ class Planner:
     """An actor that searches over sequences of numbers, [horizon, candidates, actions].
 
     Alone, a number is the action itself, from −1 to 1. With an agent it moves the policy's action
-    by so many of its deviations, and the critic values the last state. For discrete actions the
+    by so many of its deviations, and the critic values the last state. For a choice the
     numbers are scores, of which the highest wins.
 
     `ordinary` is the agent's own actor, whose noise is added to the plan to explore.
@@ -37,14 +41,15 @@ class Planner:
     def __init__(
         self,
         env: CyberEnv,
-        spaces: Spaces,
         config: Config,
         agent: Agent | None,
         seed: int,
         ordinary: Actor | None = None,
         precision: str = "float32",
+        penalty: float = 0.0,
     ) -> None:
-        self.env, self.spaces, self.agent, self.ordinary = env, spaces, agent, ordinary
+        self.env, self.agent, self.ordinary, self.penalty = env, agent, ordinary, penalty
+        self.spaces = spaces = env.model.spaces
         self.settings, self.seed, self.precision = config.plan, seed, precision
         self.discount = agent.discount if agent else config.discount
         self.device = device = env.model.device
@@ -85,6 +90,7 @@ class Planner:
         """The first step of the best plan, [1, actions]. The rest starts the next search."""
         settings, mean, kept = self.settings, self.mean, self.kept
         std = torch.full_like(mean, settings.initial_std)
+        self.risk = mean.new_zeros(())  # the highest chance to end that this search has met
         for _ in range(settings.iterations):
             drawn = max(1, settings.candidates - kept.shape[1] - 1)
             candidates = torch.cat([mean, kept, mean + std * self._noise(drawn)], 1)
@@ -101,42 +107,57 @@ class Planner:
     def returns(self, state: Tensor, memory: Tensor, candidates: Tensor) -> Tensor:
         """Each candidate's mean return over the particles. A step draws a member for each row."""
         sequences = candidates.repeat(1, self.settings.particles, 1)
-        state, memory = (x.expand(sequences.shape[1], -1) for x in (state, memory))
-        total, weight = torch.zeros_like(state[:, 0]), torch.ones_like(state[:, 0])
-        home = state if self.home is None else self.home
-        distance, spread = torch.zeros_like(total), self.env.scaler.std[:-1]
-        for numbers in sequences:
-            _, action = self._actions(state, memory, numbers)
-            state, reward, terminated = self.env.step(state, action, self.generator)
-            if self.agent is None:
-                distance += ((state - home) / spread).square_().mean(1)
-            total = total.addcmul_(weight, reward.where(weight > 0, 0))
-            weight = weight.mul_(self.discount).masked_fill_(terminated, 0)
-        if self.agent is not None:
-            total = total.addcmul_(weight, self.agent.value(state).where(weight > 0, 0))
-        else:  # where some plans end, the others lose up to a step's reward, by how far they stray
-            unit = self.env.scaler.magnitude[-1] * (weight == 0).any()
-            order = distance.where(weight > 0, torch.inf).argsort().argsort()
-            total -= unit * (order / (weight > 0).sum().clamp(min=1)).clamp(max=1)
-        means = total.view(self.settings.particles, -1).mean(0)
+        horizon, rows = sequences.shape[:2]
+
+        def decide(state: Tensor, last: Tensor | None, numbers: Tensor) -> Decision:
+            now = memory.expand(rows, -1)
+            if last is not None and self.agent is not None:
+                now = self.agent.policy.remember(state, last, None)
+            return Decision(*self._actions(state, now, numbers), numbers[:, 0], now)
+
+        noise = self.env.model.draw_noise(horizon, rows, self.generator, 1.0)
+        advance = partial(self.env.step, penalty=self.penalty)
+        rollout = imagine(advance, decide, state.expand(rows, -1), sequences, noise)
+        alive = survival(torch.constant_pad_nd(rollout.chance, (0, 0, 0, 1)))
+        if self.agent is None:
+            beyond = -self._straying(rollout, alive[-1])
+        else:
+            beyond = self.agent.value(rollout.next_state[-1])
+        earned = torch.cat([rollout.mean_reward, beyond[None]]).where(alive > 0, 0)
+        weight = alive * self.discount ** torch.arange(horizon + 1, device=self.device)[:, None]
+        means = (weight * earned).sum(0).view(self.settings.particles, -1).mean(0)
         return means.where(means.isfinite(), -torch.inf)
+
+    def _straying(self, rollout: Rollout, alive: Tensor) -> Tensor:
+        """As far as some plans end, the others lose up to a step's reward for straying."""
+        home = rollout.state[0] if self.home is None else self.home
+        distance = ((rollout.next_state - home) / self.env.units()[:-1]).square().sum((0, 2))
+        lasts = alive > alive.max() / 2
+        order = distance.where(lasts, torch.inf).argsort().argsort()
+        self.risk = self.risk.maximum(1 - alive.min())
+        unit = self.env.scaler.magnitude[-1] * self.risk
+        return unit * (order / lasts.sum().clamp(min=1)).clamp(max=1)
 
     def _actions(
         self, state: Tensor, memory: Tensor, numbers: Tensor, explored: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """As a policy would have sampled them, and as the task takes them."""
-        if self.agent is None and not self.spaces.discrete:
-            return numbers, torch.addcmul(self.centre, self.reach, numbers)
+        size = len(self.centre)
+        continuous, chosen = numbers[:, :size], numbers[:, size:]
         if self.agent is not None:
-            policy = self.agent.policy
-            proposal = policy.distribution(state, memory)
-            if isinstance(proposal, Gaussian):
-                start = proposal.mean if explored is None else explored
-                action = torch.addcmul(start, proposal.log_std.exp(), numbers)
-                return action, policy.to_task(action)
-            numbers = numbers + (proposal.log_probs.exp() if explored is None else explored)
-        one_hot = Categorical(numbers).mode()
-        return one_hot, one_hot
+            gaussian, categorical = parts(self.agent.policy.distribution(state, memory))
+            if gaussian is not None:
+                start = gaussian.mean if explored is None else explored[:, :size]
+                continuous = torch.addcmul(start, gaussian.log_std.exp(), continuous)
+            if categorical is not None:
+                start = categorical.log_probs.exp() if explored is None else explored[:, size:]
+                chosen = chosen + start
+        if self.spaces.choices:
+            chosen = by_choice(highest, chosen, self.spaces.choices)
+        action = torch.cat([continuous, chosen], -1)
+        if self.agent is not None:
+            return action, self.agent.policy.to_task(action)
+        return action, torch.cat([torch.addcmul(self.centre, self.reach, continuous), chosen], -1)
 
     def _noise(self, count: int) -> Tensor:
         shape = (self.colouring.shape[1], count * self.spaces.action_size)

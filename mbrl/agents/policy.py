@@ -1,16 +1,25 @@
-"""The flat policy: Gaussian for continuous actions, categorical for discrete ones."""
+"""The flat policy: Gaussian for an action's continuous entries, categorical for its choices."""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
+from torch.nn.functional import hardtanh as clipped  # its gradient is quicker than clamp's
 
-from mbrl.agents.distributions import Categorical, Distribution, Gaussian, log_tanh_slope
-from mbrl.aliases import formerly
+from mbrl.agents.distributions import (
+    Categorical,
+    Distribution,
+    Gaussian,
+    Mixed,
+    by_choice,
+    log_tanh_slope,
+)
 from mbrl.config import Config
 from mbrl.config.parts import Configurable
 from mbrl.data import Scaler
-from mbrl.dynamics.cyber import Decision
+from mbrl.dynamics.rollout import Decision
 from mbrl.nets import MLP
 from mbrl.tasks import Spaces
 
@@ -25,7 +34,6 @@ class Policy(Configurable, nn.Module):
 
     bounded_mean = False
 
-    @formerly(heads="options")
     def __init__(
         self, spaces: Spaces, config: Config, generator: Generator, options: int = 1
     ) -> None:
@@ -33,9 +41,11 @@ class Policy(Configurable, nn.Module):
         self.spaces, self.settings = spaces, config.agent
         settings, actions = config.agent, spaces.action_size
         self.scaler = Scaler(spaces.observation_size, settings.scaler_rate, int(spaces.timed))
-        outputs = actions * (2 if settings.state_std and not spaces.discrete else 1)
+        self.continuous, self.choices = len(spaces.low), spaces.choices
+        outputs = actions + self.continuous * settings.state_std
         self.net = self.make_network(spaces.observation_size, options * outputs, generator)
-        self.log_std = nn.Parameter(torch.full((actions,), math.log(settings.initial_std)))
+        log_std = math.log(settings.initial_std)
+        self.log_std = nn.Parameter(torch.full((self.continuous or actions,), log_std))
         low, high = torch.tensor(spaces.low), torch.tensor(spaces.high)
         self.centre, self.reach = nn.Buffer((high + low) / 2), nn.Buffer((high - low) / 2)
 
@@ -48,12 +58,18 @@ class Policy(Configurable, nn.Module):
         return self.decode(self.net.forward(self.scaler.scale_input(observation)))
 
     def decode(self, outputs: Tensor) -> Distribution:
-        if self.spaces.discrete:
-            return Categorical(outputs.log_softmax(-1))
+        if not self.choices:
+            return self._gaussian(outputs)
+        continuous, logits = outputs.tensor_split([-sum(self.choices)], -1)
+        log_probs = by_choice(lambda own: own.log_softmax(-1), logits, self.choices)
+        categorical = Categorical(log_probs, self.choices)
+        return Mixed(self._gaussian(continuous), categorical) if self.continuous else categorical
+
+    def _gaussian(self, outputs: Tensor) -> Gaussian:
         if not self.settings.state_std:
             return Gaussian(outputs.tanh() if self.bounded_mean else outputs, self.log_std)
         mean, offset = outputs.chunk(2, -1)
-        return Gaussian(mean, (self.log_std + offset).clamp(MIN_LOG_STD, MAX_LOG_STD))
+        return Gaussian(mean, clipped(self.log_std + offset, MIN_LOG_STD, MAX_LOG_STD))
 
     def remember(
         self, observation: Tensor, memory: Tensor | None, generator: Generator | None
@@ -67,30 +83,60 @@ class Policy(Configurable, nn.Module):
         """Samples an action for each row; without a generator, takes the most likely one."""
         memory = self.remember(observation, memory, generator)
         distribution = self.distribution(observation, memory)
-        action = distribution.mode() if generator is None else distribution.sample(generator)
-        return Decision(action, self.to_task(action), distribution.log_prob(action), memory)
+        if isinstance(generator, Tensor) and isinstance(distribution, Gaussian):  # drawn already
+            action, log_prob = distribution.sample(generator), distribution.log_prob_of(generator)
+        else:
+            action = distribution.mode() if generator is None else distribution.sample(generator)
+            log_prob = distribution.log_prob(action)
+        return Decision(action, self.to_task(action), log_prob, memory)
+
+    @property
+    def acts_plainly(self) -> bool:
+        """Not where a subclass has changed any part of how it acts."""
+        acting = ("decide", "remember", "distribution", "decode", "squash", "to_task")
+        return all(getattr(type(self), name) is getattr(Policy, name) for name in acting)
+
+    def draw_noise(self, steps: int, rows: int, generator: Generator) -> Sequence[Any]:
+        """What each step of a rollout is given as its `generator`."""
+        if not self.acts_plainly:
+            return [generator] * steps
+        shape = (steps, rows, self.spaces.action_size)
+        return torch.randn(shape, generator=generator, device=generator.device).unbind()
 
     def keep_std_above(self, floor: float) -> None:
         if floor:
             self.log_std.detach().clamp_(min=math.log(floor))
 
     def squash(self, action: Tensor) -> Tensor:
-        return action.tanh() if self.settings.squash == "tanh" else action.clamp(-1, 1)
+        if self.settings.squash == "tanh":
+            action = self._on_continuous(torch.tanh, action)
+            if not self.settings.overreach:
+                return action
+            action = action * (1 + self.settings.overreach)
+        return clipped(action, -1, 1)
 
     def unsquash(self, action: Tensor) -> Tensor:
         """An action from −1 to 1 as it would have been sampled."""
-        is_tanh = self.settings.squash == "tanh" and not self.spaces.discrete
-        return action.clamp(-0.999999, 0.999999).atanh() if is_tanh else action
+        if self.settings.squash != "tanh":
+            return action
+        width = 1 + max(1e-6, self.settings.overreach)
+        return self._on_continuous(lambda own: (own / width).atanh(), action.clamp(-1, 1))
 
     def to_task(self, action: Tensor) -> Tensor:
-        if self.spaces.discrete:
-            return action
-        return torch.addcmul(self.centre, self.reach, self.squash(action))
+        squashed = self.squash(action)
+        return self._on_continuous(lambda own: own * self.reach + self.centre, squashed)
 
-    def squashed_entropy(self, distribution: Distribution, action: Tensor) -> Tensor:
-        """An estimate of the squashed action's entropy, from one sample per row."""
-        entropy = distribution.entropy()
-        return entropy + log_tanh_slope(action) if self.settings.squash == "tanh" else entropy
+    def surprise(self, action: Tensor, log_prob: Tensor) -> Tensor:
+        """−log π of the squashed action, whose mean is the entropy: [rows]."""
+        if self.settings.squash != "tanh":
+            return -log_prob
+        return log_tanh_slope(action[..., : self.continuous]) - log_prob
+
+    def _on_continuous(self, function: Callable[[Tensor], Tensor], action: Tensor) -> Tensor:
+        if not self.choices:
+            return function(action)
+        continuous, chosen = action.tensor_split([self.continuous], -1)
+        return torch.cat([function(continuous), chosen], -1)
 
 
 class DeterministicPolicy(Policy):

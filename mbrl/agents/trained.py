@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mbrl.agents.actors import blind_actor, make_actor
+from mbrl.agents.actors import blind_actor, make_actor, observing
 from mbrl.agents.agent import Agent
 from mbrl.agents.numpy_actor import Actor
 from mbrl.agents.options import ManagedPolicy, TerminatingPolicy
@@ -17,7 +17,7 @@ from mbrl.config import Config
 from mbrl.config.files import to_toml
 from mbrl.config.references import FROM_PYTHON, import_subclass
 from mbrl.data.seeds import derive_seed, seeded_globals
-from mbrl.dynamics import CyberEnv
+from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.errors import InputError
 from mbrl.tasks.spaces import Array, Spaces
 
@@ -32,8 +32,8 @@ _KINDS: dict[str, type[Policy]] = {
 class TrainedPolicy:
     """`policy(observation)` is the most likely or the planned action, in the task's own units.
 
-    Call `reset()` at each episode's start: options, plans and the time feature depend on the past.
-    Hold each action for `action_repeat` steps of the task.
+    Call `reset()` at each episode's start: options, plans, a model's state and the time feature
+    depend on the past. Hold each action for `action_repeat` steps of the task.
     """
 
     def __init__(self, spaces: Spaces, actor: Actor, action_repeat: int = 1) -> None:
@@ -61,20 +61,24 @@ class TrainedPolicy:
         return spaces.for_env(act.task_action)
 
 
-def greedy(policy: Policy, config: Config) -> TrainedPolicy:
-    return TrainedPolicy(policy.spaces, make_actor(policy, None), config.task.action_repeat)
+def greedy(policy: Policy, config: Config, model: Dynamics | None = None) -> TrainedPolicy:
+    actor = observing(make_actor(policy, None), model)
+    return TrainedPolicy((model or policy).spaces, actor, config.task.action_repeat)
 
 
 def planning(
-    env: CyberEnv, spaces: Spaces, config: Config, agent: Agent | None, precision: str
+    env: CyberEnv, config: Config, agent: Agent | None, precision: str, penalty: float
 ) -> TrainedPolicy:
     """Until the model is fitted, it is the agent's policy, or the middle action."""
+    spaces = env.model.spaces
     if env.is_fitted:
         seed = derive_seed(config.seed, "planned evaluation")
-        actor = repeatable(Planner(env, spaces, config, agent, seed, precision=precision))
+        actor = repeatable(Planner(env, config, agent, seed, None, precision, penalty))
+    elif agent is not None:
+        return greedy(agent.policy, config, env.model)
     else:
-        actor = make_actor(agent.policy, None) if agent else blind_actor(spaces, None)
-    return TrainedPolicy(spaces, actor, config.task.action_repeat)
+        return TrainedPolicy(spaces, blind_actor(spaces, None), config.task.action_repeat)
+    return TrainedPolicy(spaces, observing(actor, env.model), config.task.action_repeat)
 
 
 def export_policy(policy: Policy | None, spaces: Spaces, config: Config) -> dict[str, Any]:
@@ -94,14 +98,16 @@ def export_policy(policy: Policy | None, spaces: Spaces, config: Config) -> dict
     }
 
 
-def import_policy(saved: Mapping[str, Any], config: Config, own: str | None = None) -> Policy:
+def import_policy(
+    saved: Mapping[str, Any], spaces: Spaces, config: Config, own: str | None = None
+) -> Policy:
     """`own` is a reference to the class of a user's policy."""
     name = config.agent.policy.removeprefix(FROM_PYTHON)
     if saved["kind"] == "own" and not own:
         raise InputError(f"This policy is a {name}: pass that class as policy=.")
     kind = import_subclass(own, Policy) if own else _KINDS[saved["kind"]]
     with seeded_globals(config.seed, "building"):
-        policy: Policy = kind(Spaces(**saved["spaces"]), config, torch.Generator())
+        policy: Policy = kind(spaces, config, torch.Generator())
     try:
         policy.load_state_dict(saved["weights"])
     except RuntimeError as error:

@@ -13,7 +13,7 @@ from mbrl.analysis.logs.formats import is_log, read_logs
 from mbrl.analysis.logs.naming import name_logs
 from mbrl.analysis.wandb_history import read_project
 from mbrl.errors import InputError
-from mbrl.runs.folder import Run, find_runs
+from mbrl.store.folder import Run, find_runs
 
 log = logging.getLogger("mbrl")
 Source = str | os.PathLike[str]

@@ -93,12 +93,8 @@ def to_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def to_markdown(text: pd.DataFrame) -> str:
-    def line(cells: list[str]) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell) for cell in cells)
-        return f"| {' | '.join(escaped)} |\n"
-
-    header = line(list(text.columns)) + "|" + "---|" * len(text.columns) + "\n"
-    return header + "".join(map(line, text.to_numpy().tolist()))
+    escaped = text.replace(r"([\\`*_\[\]<>|&$~])", r"\\\1", regex=True)
+    return f"{escaped.to_markdown(index=False, disable_numparse=True)}\n"
 
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -114,13 +110,17 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 }
 
 
+def latex_text(text: str) -> str:
+    """Styler's own escaping leaves some of these."""
+    return text.translate(str.maketrans(_LATEX))
+
+
 def to_latex(text: pd.DataFrame) -> str:
     """For the booktabs package."""
-
-    def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\\n"
-
     align = "".join("l" if name in (*GROUP, "note", "source") else "r" for name in text.columns)
-    body = "".join(map(line, text.to_numpy().tolist()))
-    head = f"\\begin{{tabular}}{{{align}}}\n\\toprule\n{line(list(text.columns))}\\midrule\n"
-    return f"{head}{body}\\bottomrule\n\\end{{tabular}}\n"
+    return str(
+        text.style.hide()
+        .format(latex_text)
+        .format_index(latex_text, axis=1)
+        .to_latex(column_format=align, hrules=True)
+    )

@@ -11,8 +11,8 @@ from mbrl.analysis.logs.curves import Log, from_table
 from mbrl.analysis.logs.formats import with_numbers
 from mbrl.analysis.logs.naming import UNNAMED
 from mbrl.errors import RunError, describe
-from mbrl.runs.folder import with_later_settings
-from mbrl.runs.wandb_client import connected_api
+from mbrl.store.migration.settings import completed, renamed
+from mbrl.tracking.wandb_client import connected_api
 
 
 def read_project(
@@ -52,8 +52,8 @@ def _record(run: Any, rows: list[dict[str, Any]], source: str) -> Record:
         if "real_steps" in row
     ]
     settings, overrides = (
-        with_later_settings(run.config["settings"]),
-        run.config.get("overrides", {}),
+        completed(run.config["settings"]),
+        renamed(run.config.get("overrides", {})),
     )
     status = run.summary_metrics.get("status", run.state)
     return Record(settings, overrides, status, logged, source, run.config.get("made"))

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
-from mbrl.config.parts import chosen_parts, declared
+from mbrl.config.parts import chosen_parts, declared, has_own_step
+from mbrl.config.references import FROM_PYTHON
 from mbrl.config.settings import Config
 
 
@@ -20,8 +21,11 @@ def contradictions(config: Config) -> Iterator[str]:
     for key in (*shares, "options.epsilon", "real.noise_correlation"):
         if max(attrgetter(key)(config)[:2]) > 1:
             yield f"{key} must be at most 1."
-    if not all(0 < end <= 1 for end in config.foresight[:2]):
-        yield "foresight must be above 0 and at most 1."
+    if set(model.noise_scale[:2]) != {1} and has_own_step(config):
+        yield (
+            "model.noise_scale widens the built-in ensemble's steps, and those of "
+            f"{model.kind.removeprefix(FROM_PYTHON)} are used as they come: set it to 1."
+        )
     if min(*schedule.real_share[:2], *schedule.real_share_levels) < 1e-4:
         yield "schedule.real_share and its levels must be at least 0.0001."
     if config.vg.invert and config.agent.squash != "clip":

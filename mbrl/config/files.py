@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
-from bs4 import UnicodeDammit
+from charset_normalizer import from_path
 
 from mbrl.config.presets import Settings
 from mbrl.config.settings import Config
@@ -20,8 +20,10 @@ NONE, TUPLE = "python-none", "python-tuple"
 
 def read_text(path: Path) -> str:
     """As editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line end."""
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    return io.StringIO(text, newline=None).read()
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best()
+    if text is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+    return io.StringIO(str(text), newline=None).read()
 
 
 def read_toml(path: Path) -> dict[str, Any]:

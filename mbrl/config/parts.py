@@ -78,7 +78,7 @@ _ADVANTAGES = _GAUSSIAN + _keys("learner", "trace_decay standardize entropy trus
 _EPOCHS = _keys("learner", "epochs minibatch max_kl critic_learning_rate max_grad_norm")
 _PPO = _ADVANTAGES + _EPOCHS + _RATES
 _TRPO = (*_ADVANTAGES, *_EPOCHS, "trpo.")
-_A2C = (*_ADVANTAGES, *_keys("learner", "learning_rate value_weight max_grad_norm"), "a2c.")
+_A2C = (*_ADVANTAGES, *_keys("learner", "learning_rate max_grad_norm"), "a2c.")
 _REPLAY = _keys("offpolicy", "updates_per_step minibatch target_rate")
 _DDPG = (*_RATES, *_REPLAY, "offpolicy.noise")
 
@@ -146,7 +146,7 @@ LEARNERS: dict[str, Part] = {
     "td3": Part(
         "mbrl.learners.td3:TD3",
         "DDPG with twin critics and a delayed policy",
-        _DDPG + _keys("offpolicy", "target_noise policy_delay"),
+        _DDPG,
         presets.DETERMINISTIC,
         presets.DYNA_OFF_POLICY,
     ),
@@ -222,6 +222,14 @@ def declared(config: Config, name: str) -> list[Any]:
     """What the user's classes state under one of `Configurable`'s names, parents first."""
     classes = (each for key in ROLES for each in own_classes(key, attrgetter(key)(config)))
     return [getattr(each, name) for each in classes if name in vars(each)]
+
+
+def has_own_step(config: Config) -> bool:
+    """Whether a user's class samples the model's steps, and does not say that it widens them."""
+    classes = own_classes("model.kind", config.model.kind)
+    own = [each for each in classes if not each.__module__.startswith("mbrl.")]
+    is_read = any("model.noise_scale" in vars(each).get("reads", ()) for each in own)
+    return any("step" in vars(each) for each in own) and not is_read
 
 
 def chosen_parts(config: Config) -> list[Part]:

@@ -41,6 +41,7 @@ DYNA_ON_POLICY: Settings = DYNA | {
 }
 VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.squash": "tanh",
+    "agent.overreach": 0.1,  # or the entropy bonus keeps even the mean action off a bound
     "agent.state_std": True,
     "agent.initial_std": 1.0,
     "agent.min_std": 0,  # the entropy bonus does this job
@@ -48,10 +49,8 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.critic_norm": True,
     # Each round's policy also exploits that round's model errors. Their average does so less.
     "agent.averaging": [1, 20, 40_000],
-    "discount": 0.997,  # a fall that is seconds away must still count
-    "episode_share": 0.33,
-    "max_stake": 800,  # with more to lose by a fall than to gain by moving, it would stand still
-    "foresight": [0.25, 1, 20_000],  # it learns to move before it fears a fall
+    "discount": 0.999,
+    "episodes_ahead": 3,
     "model.hidden": [112, 112, 112],
     "model.gated": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
@@ -99,7 +98,7 @@ DYNA_ONE_STEP: Settings = DYNA_ON_POLICY | {
     "a2c.overshoot": 0.1,
     # Without these, values grow without bound past the ends of rollouts, and lure the policy there.
     "agent.critic_norm": True,
-    "episode_share": 0.2,
+    "discount": 0.99,
 }
 OFF_POLICY: Settings = {
     "real.steps": 100,

@@ -3,7 +3,7 @@
 defaults < method < task preset < the `defaults` of a user's classes < file < flags
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from mbrl.config.contradictions import contradictions
+from mbrl.config.derived import lifted_rules
 from mbrl.config.files import flatten, nest, read_toml, storable, to_settings
 from mbrl.config.methods import method_settings
-from mbrl.config.parts import declared
+from mbrl.config.parts import declared, has_own_step
 from mbrl.config.presets import Settings
 from mbrl.config.references import Given
 from mbrl.config.settings import Config, Section
@@ -70,28 +71,22 @@ def _check_storable(key: str, value: Any) -> None:
         ) from None
 
 
-def chosen_settings(settings: Mapping[str, Any], file: str | Path | None = None) -> Settings:
+def chosen_settings(
+    settings: Mapping[str, Any],
+    file: str | Path | None = None,
+    read: Callable[[Path], Settings] = read_toml,
+) -> Settings:
     """What the user set: the file's settings, then the others over them."""
     from_file: Settings = {}
     if file is not None:
-        tree = read_toml(Path(file))
+        tree = read(Path(file))
         try:
             from_file = normalize(tree)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-    return from_file | normalize(settings)
-
-
-def lifted_bounds(chosen: Settings) -> Settings:
-    """A value that someone chose holds on any task, so the rule that would bound it is off."""
-    bounded = {
-        "episode_share": "discount",
-        "max_stake": "discount",
-        "model.width_per_input": "model.hidden",
-        "model.rows_per_input": "model.weight_decay",
-        "vg.entropy_offset": "vg.target_entropy",
-    }
-    return {rule: 0 for rule, key in bounded.items() if key in chosen}
+    given = normalize(settings)
+    lifted = {rule: off for rule, off in lifted_rules(given).items() if rule in from_file}
+    return from_file | lifted | given
 
 
 def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None = None) -> Config:
@@ -101,9 +96,11 @@ def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None =
     method = method_settings(name, chosen.get("learner.kind", ""))
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
     presets = method | task_settings(task, with_model.model.enabled)
+    if has_own_step(validate(presets | chosen)):
+        presets["model.noise_scale"] = 1
     for defaults in declared(validate(presets | chosen), "defaults"):
-        presets |= lifted_bounds(normalize(defaults)) | normalize(defaults)
-    presets |= lifted_bounds(chosen)
+        presets |= lifted_rules(normalize(defaults)) | normalize(defaults)
+    presets |= lifted_rules(chosen)
     if "model.elites" in chosen:  # they need members to be chosen from
         presets["model.members"] = max(presets.get("model.members", 0), Config().model.members)
     config = validate(presets | chosen)
@@ -123,6 +120,20 @@ def given_objects(config: Config) -> Settings:
         for key, value in values.items()
         if any(isinstance(each, Given) for each in (value if type(value) is tuple else [value]))
     }
+
+
+def given_again(config: Config, objects: Mapping[str, Any]) -> Settings:
+    """Objects for a saved run's settings, by key, under the names that the run knows them by."""
+    found, settings = {}, to_settings(config)
+    for key, value in objects.items():
+        if value is None:
+            continue
+        if not callable(value):
+            raise InputError(f"{key} takes the class or function itself, not {value!r}.")
+        if not settings[key] or (key.endswith(".kind") and ":" not in settings[key]):
+            raise InputError(f"The run has no {key} of its own, so none can be given now.")
+        found[key] = Given(value, settings[key])
+    return found
 
 
 def changed(config: Config, changes: Settings) -> Config:

@@ -1,6 +1,6 @@
 """Every setting, with its default, its range and the line that `--help` shows for it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -19,11 +19,9 @@ from mbrl.config.values import (
     Size,
     Tags,
     Weight,
-    annealed,
 )
 
-MIN_HORIZON = 50  # decisions, where `episode_share` sets the discount, whatever the foresight
-BRISK_HORIZON = 100  # decisions; `max_stake` never asks for fewer
+MIN_HORIZON, ROWS_PER_HORIZON = 50, 40  # under `episodes_ahead`
 
 
 class Section(BaseModel):
@@ -56,14 +54,12 @@ class RealSettings(Section):
     """act uniformly at random in the first round"""
     capacity: Size = 1_000_000
     """rows in the real buffer"""
-    recent: Size = 3000
-    """this many of the newest rows are drawn more often"""
     learn: bool = True
     """update the learner on real data"""
     episode_steps: Ramp = (0.0,)
-    """cut training episodes short after this many decisions; 0 never does"""
+    """some training episodes are cut after this many decisions, for more starts; 0 cuts none"""
     noise_correlation: Ramp = (0.0,)
-    """between a flat Gaussian policy's noise on successive steps, which then explores further"""
+    """the chance that a real step keeps the last one's noise, which explores further"""
     explore: Fraction = 0.0
     """probability of acting along the value gradient (model-based action exploration)"""
 
@@ -81,6 +77,8 @@ class AgentSettings(Section):
     """of the policy and the critic"""
     squash: Literal["clip", "tanh"] = "clip"
     """how a sampled action is brought within the task's bounds"""
+    overreach: Fraction = 0.0
+    """tanh is widened by this share and then clipped, so that a bound can be reached"""
     initial_std: Positive = 1.0
     """the Gaussian policy's first standard deviation"""
     min_std: Ramp = (0.0,)
@@ -164,7 +162,7 @@ class CyberSettings(Section):
     learn: bool = True
     """update the learner on cyber data"""
     curiosity: Weight = 0.0
-    """reward for the members' disagreement, until a real step terminates or earns another reward"""
+    """reward for the members' disagreement, while rewards are sparse and nothing terminates"""
     by_merit: bool = False
     """move the training from cyber to real data as far as a linear fit beats the model"""
 
@@ -182,16 +180,12 @@ class ValueGradientSettings(Section):
     """of the policy"""
     critic_learning_rate: Ramp = (2e-3,)
     """of the critic, which learns from the same rollouts"""
-    target_rate: Fraction = 0.5
-    """how far the target critic follows per update"""
     target_entropy: SignedRamp = (0.2, -0.6)
     """per action dimension; the entropy weight is tuned towards it"""
     entropy_offset: Weight = 0.0
     """taken off the sum of that target over the action dimensions"""
     temperature: Weight = 0.2
     """the first and largest entropy weight, relative to the rewards' size; 0 for no bonus"""
-    max_grad_norm: Positive = 1.0
-    """bound on the policy's gradient"""
     shared_bonus: bool = False
     """the learner's rewards get the entropy bonus too, so that both pursue one objective"""
     invert: bool = False
@@ -221,8 +215,6 @@ class LearnerSettings(Section):
     """KL bound of one update: PPO's guard (0 for none), TRPO's delta, ppo-kl's target"""
     trusted_rows: Count = 0
     """a batch with fewer rows gets a step and a KL bound smaller in proportion"""
-    value_weight: Weight = 0.5
-    """weight of the critic's loss where one optimiser serves policy and critic"""
     max_grad_norm: Positive = 0.5
     """bound on the gradient"""
 
@@ -230,8 +222,6 @@ class LearnerSettings(Section):
 class PPOSettings(Section):
     clip: Positive = 0.2
     """range of the probability ratio"""
-    value_clip: Weight = 0.0
-    """range of the critic's change, in its scaled units; 0 for none"""
     overshoot: Weight = 0.0
     """penalty on a mean action beyond the bounds, where clipping would swallow all exploration"""
     on_max_kl: Literal["stop", "rollback"] = "stop"
@@ -239,12 +229,8 @@ class PPOSettings(Section):
 
 
 class TRPOSettings(Section):
-    iterations: Size = 10
-    """conjugate-gradient steps"""
     damping: Weight = 0.1
     """added to the Fisher matrix's diagonal"""
-    backtracks: Size = 10
-    """line-search steps, each 0.8 of the last"""
 
 
 class A2CSettings(Section):
@@ -270,10 +256,6 @@ class OffPolicySettings(Section):
     """how far the target networks follow per step"""
     noise: Ramp = (0.2, 0.1)
     """action noise of DDPG and TD3"""
-    target_noise: Weight = 0.2
-    """TD3's target smoothing, clipped at 2.5 times this"""
-    policy_delay: Size = 2
-    """TD3's critic steps per policy step"""
     target_entropy: SignedRamp = (-1.0,)
     """SAC's, per action dimension"""
 
@@ -400,18 +382,16 @@ class Config(Section):
     """where the networks and buffers live"""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """of large matrix products; auto takes bfloat16 where the processor has it"""
+    compile: bool = False
+    """compile the updates, which pays on runs of ten minutes or more"""
     threads: Annotated[Size, Field(le=1024)] = 1
     """CPU threads"""
     effort: Annotated[Positive, Field(le=100)] = 1.0
     """multiplies the model's, the cyber and the value-gradient updates per real step"""
     discount: Annotated[Fraction, Field(lt=1)] = 0.99
     """gamma"""
-    episode_share: Weight = 0.0
-    """gamma's horizon is at most this share of the task's time limit; 0 for no such bound"""
-    max_stake: Weight = 0.0
-    """gamma's horizon times the mean reward is at most so many reward deviations; 0 for no bound"""
-    foresight: Ramp = (1.0,)
-    """the share of gamma's horizon, 1 / (1 - gamma), that the agent heeds for now"""
+    episodes_ahead: Weight = 0.0
+    """gamma's horizon grows with the data to so many times the longest episode; 0 keeps gamma"""
     tensorboard: bool = False
     """also write the log as TensorBoard events, into the run folder"""
     task: TaskSettings = TaskSettings()
@@ -458,17 +438,13 @@ class Config(Section):
         moment.decisions = clock / self.task.action_repeat
         return moment
 
-    def for_time_limit(self, steps: int | None) -> Self:
-        """With the discount that `episode_share` allows in episodes of so many steps."""
-        if not (steps and self.episode_share):
-            return self
-        horizon = max(MIN_HORIZON, self.episode_share * steps / self.task.action_repeat)
-        return self.model_copy(update={"discount": min(self.discount, 1 - 1 / horizon)})
+    def discount_for(self, longest_episode: int, rows: int) -> float:
+        """The horizon grows with the real rows: the agent learns to move before it fears a fall."""
+        if not self.episodes_ahead:
+            return self.discount
+        horizon = min(self.episodes_ahead * longest_episode, MIN_HORIZON + rows / ROWS_PER_HORIZON)
+        return min(self.discount, 1 - 1 / max(MIN_HORIZON, horizon))
 
-    def discount_at(self, progress: float, steadiness: float = 0.0) -> float:
-        """`steadiness` is the real rewards' mean over their deviation."""
-        heeded = max(0.0, 1 - (1 - self.discount) / annealed(self.foresight, progress))
-        if self.max_stake and steadiness > 0:
-            heeded = min(heeded, 1 - 1 / max(BRISK_HORIZON, self.max_stake / steadiness))
-        least = min(self.discount, 1 - 1 / MIN_HORIZON) if self.episode_share else 0.0
-        return max(heeded, least)
+    def planning_penalty(self, real_steps: int) -> float:
+        """For a plan in a model that has learned from given data alone."""
+        return self.offline.penalty if self.offline.rounds and not real_steps else 0.0

@@ -8,7 +8,7 @@ _LEARNERS_OWN = tuple(key for part in LEARNERS.values() for key in part.reads)
 _SCHEDULES_OWN = tuple(key for part in SCHEDULES.values() for key in part.reads)
 _OF_ROLLOUTS = ("cyber.", "vg.", "schedule.stored_starts", "schedule.real_share")
 _OF_APPLIED_GRADIENTS = (
-    *("vg.learning_rate", "vg.critic_learning_rate", "vg.max_grad_norm", "vg.target_"),
+    *("vg.learning_rate", "vg.critic_learning_rate", "vg.target_entropy"),
     *("vg.temperature", "vg.entropy_offset", "vg.shared_bonus"),
 )
 
@@ -21,6 +21,10 @@ def unused(keys: list[str], config: Config) -> list[str]:
     idle: tuple[str, ...] = ()
     if not with_model:
         idle += ("effort", "model.", *_OF_ROLLOUTS)
+    if not config.model.probabilistic:
+        idle += ("model.noise_scale", "model.joint_noise")
+    if config.agent.squash != "tanh":
+        idle += ("agent.overreach",)
     if not config.plan.enabled:
         idle += ("plan.",)
     if not config.offline.rounds:
@@ -30,9 +34,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "agent.",
             "learner.",
             "ppo.",
-            "foresight",
-            "episode_share",
-            "max_stake",
+            "episodes_ahead",
             "real.learn",
             "real.noise",
             *_OF_ROLLOUTS,

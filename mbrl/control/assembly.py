@@ -3,85 +3,85 @@
 import logging
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import torch
 
-from mbrl.agents import Agent
-from mbrl.agents.actors import blind_actor, make_actor, uniform_actor
-from mbrl.agents.exploration import exploring_actor
-from mbrl.agents.numpy_actor import Actor, Random
-from mbrl.agents.planner import Planner
-from mbrl.config import Config, annealed
+from mbrl.config import Config
+from mbrl.config.derived import derived
 from mbrl.config.parts import find_class
 from mbrl.config.references import import_object
-from mbrl.control.collector import Collector
-from mbrl.control.population import Population
+from mbrl.control.controller import Controller
 from mbrl.control.real import RealSource
-from mbrl.control.trainer import Trainer
-from mbrl.control.watchers import Watcher, check_fresh_rows, track_value_gradient
+from mbrl.control.world import World
 from mbrl.data.seeds import derive_seed, make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
+from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.trial import is_differentiable
 from mbrl.errors import InputError
 from mbrl.learners import Learner, ValueGradient, find_learner
-from mbrl.nets.precision import current_precision
+from mbrl.nets.compiling import require_compiler
 from mbrl.tasks import Spaces
 from mbrl.tasks.source import TaskSource
+from mbrl.tasks.task import Task
 
 log = logging.getLogger("mbrl")
 
 
-class Parts(NamedTuple):
-    device: torch.device
-    spaces: Spaces
-    env: CyberEnv | None
-    trainer: Collector | Population
-    before_training: list[Watcher]
-    after_training: list[Watcher]
-
-
-def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -> Parts:
+def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -> list[Controller]:
+    """One controller for each head, around one world."""
     source, device = source or TaskSource(config.task), choose_device(config.device)
+    if config.compile:
+        require_compiler()
     seeds = [derive_seed(config.seed, f"head {index}") for index in range(heads)]
     with seeded_globals(config.seed, "building"):
         tasks = [source.make(derive_seed(seed, "task")) for seed in seeds]
         spaces, env, has_gradient = tasks[0].spaces, None, False
-        config = config.for_time_limit(tasks[0].time_limit)
+        config = derived(config, spaces.sizes)
         if config.model.enabled:
-            termination = source.termination_function(tasks[0])
-            spaces = replace(spaces, known_termination=termination is not None)
-            build = partial(make_model, spaces, config, device)
-            has_gradient = is_differentiable(build) and not spaces.discrete
-            reward, limit = source.reward_function(tasks[0]), config.cyber.max_disagreement
-            env = CyberEnv(build(), reward, termination, spaces.timed, limit)
+            env, has_gradient = _make_env(config, source, tasks[0], device)
+            spaces = env.model.spaces
         _check_needs(config, spaces, env, has_gradient)
 
-        if not config.has_agent:
-            real = RealSource(tasks[0], derive_seed(seeds[0], "actions"))
-            collector = Collector(config, real, partial(_real_actor, config, spaces, None, env))
-            return Parts(device, spaces, env, collector, [check_fresh_rows], [])
-
-        trainers = []
-        for seed, task in zip(seeds, tasks, strict=True):
-            learner = make_learner(spaces, config, make_generator(seed, "learner", device))
-            value_gradient = None
-            if env is not None and has_gradient:
+        world, controllers = World(config, spaces, env, device), []
+        for stream, (seed, task) in enumerate(zip(seeds, tasks, strict=True)):
+            learner = value_gradient = None
+            if config.has_agent:
+                seen = env.model.agent_spaces if env else spaces
+                learner = make_learner(seen, config, make_generator(seed, "learner", device))
+                _check_memory_is_trained(learner)
+            if learner and env and has_gradient:
                 generator = make_generator(seed, "value gradient", device)
                 value_gradient = ValueGradient(learner.agent, env, config, generator)
-            real = RealSource(task, derive_seed(seed, "actions"))
-            actor = partial(_real_actor, config, spaces, learner.agent, env)
-            trainers.append(Trainer(config, seed, real, actor, learner, env, value_gradient))
-    trainer = trainers[0] if heads == 1 else Population(trainers)
-    trackers: list[Watcher] = [track_value_gradient] if has_gradient else []
-    return Parts(device, spaces, env, trainer, [check_fresh_rows], trackers)
+            real = RealSource(task, derive_seed(seed, "actions"), stream, config.eval.max_steps)
+            controllers.append(Controller(world, seed, real, learner, value_gradient))
+    return controllers
+
+
+def _make_env(
+    config: Config, source: TaskSource, task: Task, device: torch.device
+) -> tuple[CyberEnv, bool]:
+    """And whether a value gradient can be taken in it."""
+    reward, termination = source.reward_function(task), source.termination_function(task)
+    if not model_class(config).shows_observations() and source.rule(task):
+        termination = None  # a built-in rule reads observations, so the model must do without
+    spaces = replace(task.spaces, known_termination=termination is not None)
+    build = partial(make_model, spaces, config, device)
+    has_gradient = is_differentiable(build) or spaces.discrete
+    env = CyberEnv(build(), reward, termination)
+    if reward or termination:
+        require_observations(env.model, "A given reward or termination function")
+    return env, has_gradient
+
+
+def model_class(config: Config) -> type[Dynamics]:
+    kind: type[Dynamics] = find_class("model.kind", config.model.kind, Dynamics)
+    return kind
 
 
 def make_model(spaces: Spaces, config: Config, device: torch.device) -> Dynamics:
-    kind = find_class("model.kind", config.model.kind, Dynamics)
+    kind, config = model_class(config), derived(config, spaces.sizes)
     with seeded_globals(config.seed, "model"):
-        model: Dynamics = kind(spaces, config, make_generator(config.seed, "model", device))
-    return model.to(device)
+        return kind(spaces, config, make_generator(config.seed, "model", device)).to(device)
 
 
 def choose_device(name: str) -> torch.device:
@@ -104,48 +104,39 @@ def make_learner(spaces: Spaces, config: Config, generator: torch.Generator) -> 
     return learner
 
 
-def _real_actor(
-    config: Config,
-    spaces: Spaces,
-    agent: Agent | None,
-    env: CyberEnv | None,
-    random: Random,
-    progress: float,
-) -> Actor:
-    if agent is None:
-        actor = blind_actor(spaces, random)
-    elif config.real.random_warmup and agent.reward_scaler.count == 0:  # it has seen no row yet
-        return uniform_actor(agent.policy, random)
-    else:
-        actor = make_actor(agent.policy, random, annealed(config.real.noise_correlation, progress))
-    if env is None or not env.is_fitted:
-        return actor
-    if agent and config.real.explore:
-        actor = exploring_actor(actor, agent, env, config.real.explore, random)
-    if config.plan.enabled:
-        seed, noisy = int(random.integers(2**63)), actor if agent else None
-        actor = Planner(env, spaces, config, agent, seed, noisy, current_precision())
-    return actor
+def _check_memory_is_trained(learner: Learner) -> None:
+    """The built-in updates take each row's memory as it was stored, which has no gradient."""
+    policy, is_built_in = learner.agent.policy, learner.update.__module__.startswith("mbrl.")
+    state = torch.zeros(2, policy.spaces.observation_size, device=learner.device)
+    with torch.enable_grad():
+        memory = policy.remember(state, policy.remember(state, None, None), None)
+    if is_built_in and memory.requires_grad:
+        raise InputError(
+            f"{type(policy).__name__}.remember has weights, which {type(learner).__name__} would "
+            "never train: it learns from single rows. Freeze them, or put the memory into a "
+            "model's `observe`, which is fitted on sequences."
+        )
 
 
 def _check_needs(config: Config, spaces: Spaces, env: CyberEnv | None, has_gradient: bool) -> None:
-    gradient_users = {
-        f"The value gradient of {config.method}": config.vg.updates > 0,
+    is_continuous_only = find_learner(config.learner.kind).continuous_only
+    continuous_users = {
+        f"The {config.learner.kind} learner": is_continuous_only,
         "real.explore": config.real.explore > 0,
     }
-    learner = {
-        f"The {config.learner.kind} learner": find_learner(config.learner.kind).continuous_only
-    }
-    for user in (name for name, used in (learner | gradient_users).items() if used):
-        if spaces.discrete:
-            raise InputError(
-                f"{user} needs continuous actions, and this task's are discrete. "
-                "Try dyna-ppo, dyna-trpo or dyna-a2c."
-            )
+    for user in (name for name, used in continuous_users.items() if used and spaces.choices):
+        raise InputError(
+            f"{user} needs continuous actions, and this task has discrete ones. "
+            "The default method takes them, and so do the on-policy learners."
+        )
     if env is None:
         return
     name = type(env.model).__name__
-    if not has_gradient and not spaces.discrete:
+    if not has_gradient:
+        gradient_users = {
+            f"The value gradient of {config.method}": config.vg.updates > 0,
+            "real.explore": config.real.explore > 0,
+        }
         for user in (name for name, used in gradient_users.items() if used):
             raise InputError(
                 f"{user} needs a gradient, and {name}.step is not differentiable in the action. "

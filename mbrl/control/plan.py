@@ -4,6 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mbrl.config import Config
+
+EXTRA_REAL_UPDATES = 3  # per round, in place of a model without merit
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -23,6 +27,32 @@ class Plan:
 
     def cyber_steps(self, real_steps: int) -> int:
         return round(real_steps * (1 - self.real_share) / self.real_share)
+
+
+class Quota(NamedTuple):
+    """The updates that a plan comes to."""
+
+    real_updates: int
+    reliance: float  # on the real rows, from 0 to 1
+    turns: int
+    cyber_steps: float  # in each turn
+    value_gradients: int  # likewise
+
+
+def quota(config: Config, plan: Plan, rows: int, merit: float, has_imagined: bool) -> Quota:
+    """A warm-up's rows earn no more cyber training than an ordinary round's."""
+    wanted = plan.cyber_steps(min(rows, config.real.steps)) * config.model.enabled
+    wanted = round(math.ceil(wanted * config.effort) * merit)
+    is_only_real = config.model.enabled and not (wanted or has_imagined)
+    turns = math.ceil(wanted / config.cyber.batch)
+    steps = wanted / max(1, turns)
+    return Quota(
+        real_updates=config.real.learn * round(1 + EXTRA_REAL_UPDATES * (1 - merit)),
+        reliance=1.0 if is_only_real else 1 - merit,
+        turns=turns,
+        cyber_steps=steps,
+        value_gradients=math.ceil(config.vg.updates * steps / config.cyber.batch),
+    )
 
 
 class Outcome(NamedTuple):

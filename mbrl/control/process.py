@@ -8,6 +8,7 @@ import numpy as np
 
 from mbrl.agents.trained import TrainedPolicy, greedy
 from mbrl.config import resolve
+from mbrl.control.assembly import assemble
 from mbrl.control.controller import Controller
 from mbrl.control.plan import Outcome, Plan
 from mbrl.control.schedules.base import corners
@@ -56,8 +57,8 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         self.close()
         run_seed = int(self.np_random.integers(2**31)) if seed is None else seed
         with process_settings():
-            self.controller = Controller(self.config.model_copy(update={"seed": run_seed}))
-            self.outcome = self.controller.act([Plan()])
+            [self.controller] = assemble(self.config.model_copy(update={"seed": run_seed}))
+            self.outcome = self.controller.act(Plan())
         return self._observation(0, 1, 0), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -69,12 +70,12 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
             plan = corners(self.config)[int(action)]
         controller, seen = self.controller, self.outcome
         with process_settings():
-            metrics = seen.metrics | controller.learn([plan])
-            self.outcome = controller.act([plan]) if seen.progress < 1 else None
+            metrics = seen.metrics | controller.learn(plan)
+            self.outcome = controller.act(plan) if seen.progress < 1 else None
         reward = self.outcome.reward if self.outcome else 0.0
         metrics |= self.outcome.metrics if self.outcome else {}
         info = {name: value for name, value in metrics.items() if np.isfinite(value)}
-        info["real_steps"] = controller.real_steps
+        info["real_steps"] = controller.world.real_steps
         error = min(1, info.get("model/fresh_error", 1))
         return (
             self._observation(seen.progress, error, reward),
@@ -88,11 +89,13 @@ class TrainingProcessEnv(gym.Env[Array, Any]):
         """The policy that the present run has learned so far."""
         if self.controller is None:
             raise gym.error.ResetNeeded("Call reset first: no run is in progress.")
-        return greedy(self.controller.heads[0].agent.policy, self.config)
+        agent = self.controller.averaged_agent
+        assert agent is not None
+        return greedy(agent.policy, self.config, self.controller.world.model)
 
     def close(self) -> None:
         if self.controller is not None:
-            self.controller.close()
+            self.controller.real.task.close()
 
     def _observation(self, *values: float) -> Array:
         return np.array(values if self.observe_more else values[:1], np.float32)

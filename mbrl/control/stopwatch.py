@@ -10,6 +10,8 @@ from mbrl.data import Stateful
 class Stopwatch(Stateful):
     """Adds up over a whole run, across resumes."""
 
+    checkpoint_keys = ("seconds",)
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 

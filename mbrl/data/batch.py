@@ -14,14 +14,14 @@ class Batch(NamedTuple):
     """Transitions, [rows, ...]. A fresh batch lists each trajectory's rows in order."""
 
     observation: Tensor
-    action: Tensor  # as sampled, before squashing; one-hot where discrete
-    task_action: Tensor  # as the task received it; one-hot where discrete
+    action: Tensor  # as sampled, before squashing
+    task_action: Tensor  # in the task's units; both end with their choices, one-hot
     log_prob: Tensor  # of `action`, under the policy that sampled it
     reward: Tensor
     next_observation: Tensor  # the true one, also where an episode ends
     terminated: Tensor
     truncated: Tensor  # cut short by a time limit, a horizon or the end of the batch
-    on_policy: Tensor  # false where `action` is no sample of a policy
+    on_policy: Tensor  # false where `action` is no independent sample of a policy
     memory: Tensor  # what the policy carries between steps, such as its option
 
     @property

@@ -7,6 +7,8 @@ from torch import Generator, Tensor
 
 from mbrl.data.batch import Batch
 
+RECENT_ROWS = 3000
+
 
 class Buffer:
     """A ring that overwrites its oldest rows. Its memory grows with its contents."""
@@ -36,8 +38,11 @@ class Buffer:
 
     def newest(self, rows: int) -> Batch:
         """At most so many of the latest rows, oldest first."""
+        return self.data.select(self.newest_slots(rows))
+
+    def newest_slots(self, rows: int) -> Tensor:
         numbers = torch.arange(self.added - min(rows, len(self)), self.added, device=self.device)
-        return self.data.select(numbers % self.capacity)
+        return numbers % self.capacity
 
     def slots(
         self, shape: tuple[int, ...], generator: Generator, newest: int | None = None
@@ -47,13 +52,11 @@ class Buffer:
         age = torch.randint(span, shape, generator=generator, device=self.device)
         return (self.added - 1 - age) % self.capacity
 
-    def mixed_slots(
-        self, shape: tuple[int, ...], generator: Generator, newest: int, share: float
-    ) -> Tensor:
-        """Random slots, `share` of the last dimension from the `newest` rows."""
+    def mixed_slots(self, shape: tuple[int, ...], generator: Generator, share: float) -> Tensor:
+        """Random slots, `share` of the last dimension from the recent rows."""
         recent = round(shape[-1] * share)
         old = self.slots((*shape[:-1], shape[-1] - recent), generator)
-        return torch.cat([old, self.slots((*shape[:-1], recent), generator, newest)], -1)
+        return torch.cat([old, self.slots((*shape[:-1], recent), generator, RECENT_ROWS)], -1)
 
     def sample(self, rows: int, generator: Generator) -> Batch:
         if self._storage is None:

@@ -3,10 +3,11 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from mbrl.data.batch import Batch
 from mbrl.data.buffer import Buffer
+from mbrl.errors import RunError
 
 
 class RealBuffer(Buffer):
@@ -20,12 +21,14 @@ class RealBuffer(Buffer):
         self.episode = torch.empty(0, dtype=torch.long)  # of each stored row, oldest first
         self.episodes = 0
         self.going_on: dict[int, int] = {}  # by stream
+        self._order: tuple[Tensor, Tensor] | None = None
 
     def add(
         self, batch: Batch, stream: int = -1, continues: bool = False, goes_on: bool = False
     ) -> None:
         """The batch `continues` its stream's episode, and its last episode `goes_on`."""
         super().add(batch)
+        self._order = None
         starts = batch.ended.roll(1).cpu()
         starts[0] = not (continues and stream in self.going_on)
         begun = starts.cumsum(0)
@@ -37,12 +40,49 @@ class RealBuffer(Buffer):
 
     def by_episode(self) -> tuple[Batch, Tensor]:
         """Each episode's rows together, truncated only where it ended, and their numbers from 0."""
-        episode, order = self.episode.sort(stable=True)
-        rows = self.newest(len(self)).to(torch.device("cpu")).select(order)
-        is_last = torch.cat([episode[1:] != episode[:-1], torch.tensor([True])])
-        is_over = ~torch.isin(episode, torch.tensor(list(self.going_on.values()), dtype=torch.long))
-        rows = rows._replace(truncated=is_last & is_over & ~rows.terminated)
-        return rows, episode.unique(return_inverse=True)[1]
+        rows = self._rows_at(torch.arange(len(self))).to(torch.device("cpu"))
+        return rows, self._in_order()[1].unique(return_inverse=True)[1]
+
+    def sequences(self, count: int, length: int, generator: Generator) -> Batch:
+        """Random stretches of successive rows, [length, count, ...], each within one episode."""
+        episode = self._in_order()[1]
+        firsts = (episode[: max(0, len(self) - length + 1)] == episode[length - 1 :]).nonzero()
+        if not len(firsts):
+            longest = int(episode.unique(return_counts=True)[1].max())
+            raise RunError(
+                f"Sequences of {length} rows were asked for, but the longest episode has {longest}."
+            )
+        drawn = torch.randint(len(firsts), (count,), generator=generator, device=generator.device)
+        return self._rows_at(firsts[drawn.cpu(), 0] + torch.arange(length)[:, None])
+
+    def pasts(self, slots: Tensor, length: int) -> Tensor:
+        """The slots that lead up to each of these, and then itself: [length + 1, rows].
+
+        Where an episode has fewer, its first is repeated.
+        """
+        order, episode = self._in_order()
+        place = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))[slots.cpu()]
+        first = torch.searchsorted(episode, episode[place])
+        return order[(place + torch.arange(-length, 1)[:, None]).maximum(first)].to(self.device)
+
+    def latest_slot(self, stream: int) -> Tensor:
+        """Of the episode that is going on there: one, or none where it has no stored row."""
+        order, episode = self._in_order()
+        return order[episode == self.going_on.get(stream, -1)][-1:].to(self.device)
+
+    def _in_order(self) -> tuple[Tensor, Tensor]:
+        """The slots with each episode's together and oldest first, and their episodes."""
+        if self._order is None:
+            episode, age = self.episode.sort(stable=True)
+            self._order = self.newest_slots(len(self)).cpu()[age], episode
+        return self._order
+
+    def _rows_at(self, places: Tensor) -> Batch:
+        order, episode = self._in_order()
+        rows, own = self.data.select(order[places].to(self.device)), episode[places]
+        is_last = torch.cat([episode, torch.tensor([-1])])[places + 1] != own
+        is_over = ~torch.isin(own, torch.tensor(list(self.going_on.values()), dtype=torch.long))
+        return rows._replace(truncated=(is_last & is_over).to(self.device) & ~rows.terminated)
 
     def state_dict(self) -> dict[str, Any]:
         episodes = {"episode": self.episode, "episodes": self.episodes, "going_on": self.going_on}
@@ -51,4 +91,4 @@ class RealBuffer(Buffer):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.episode, self.episodes = state["episode"].clone(), state["episodes"]
-        self.going_on = dict(state["going_on"])
+        self.going_on, self._order = dict(state["going_on"]), None

@@ -33,19 +33,28 @@ def advantages(
 
 
 def lambda_returns(
-    reward: Tensor, next_value: Tensor, terminated: Tensor, discount: float, trace_decay: float
+    reward: Tensor, next_value: Tensor, chance: Tensor, discount: float | Tensor, trace_decay: float
 ) -> Tensor:
-    """G[t] = r[t] + γ((1 − λ)V[t + 1] + λG[t + 1]) for rollouts of one length, [time, rollouts]."""
-    carried = discount * ~terminated
-    trace = carried * trace_decay
-    trace[-1] = 0  # the last step bootstraps in full
-    return discounted_sum(torch.addcmul(reward, carried - trace, next_value), trace)
+    """G[t] = r[t] + γ(1 − p[t])((1 − λ)V[t + 1] + λG[t + 1]), for rollouts of one length.
+
+    p is the chance that the step terminates. All are [time, rollouts].
+    """
+    carried, later, returns = discount * (1 - chance.float()), next_value[-1], []
+    now = reward + carried * next_value * (1 - trace_decay)
+    for own, trace in zip(now.unbind()[::-1], (carried * trace_decay).unbind()[::-1], strict=True):
+        returns.append(later := own + trace * later)
+    return torch.stack(returns[::-1])
+
+
+def survival(chance: Tensor) -> Tensor:
+    """The chance of reaching each step, [time, ...], from each one's chance to terminate."""
+    return torch.cat([torch.ones_like(chance[:1]), 1 - chance[:-1]]).cumprod(0)
 
 
 def promised_return(batch: Batch, discount: float) -> float:
     """The return of going on like these rows: their mean reward, until they terminate as often."""
-    survival = 1 - float(batch.terminated.float().mean())
-    return float(batch.reward.mean()) / (1 - discount * survival)
+    going_on = 1 - float(batch.terminated.float().mean())
+    return float(batch.reward.mean()) / (1 - discount * going_on)
 
 
 def standardized(values: Tensor, counted: Tensor) -> Tensor:

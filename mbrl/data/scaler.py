@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 MAX_SCALED = 20.0  # keeps an input finite and tame when a dimension that was constant moves
+RESOLUTION = 1e-6  # of a value's size: below it, float32 holds only rounding noise
 
 
 class Scaler(nn.Module):
@@ -23,7 +24,7 @@ class Scaler(nn.Module):
         self.std = nn.Buffer(torch.ones(size))
 
     @torch.no_grad()
-    def update(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor, least_std: Tensor | float = 0.0) -> None:
         """Takes in [rows, size], by Chan's parallel formula."""
         variance, mean = torch.var_mean(rows.double(), dim=0, correction=0)
         rate = torch.where(self.count > 0, self.rate, 1.0)
@@ -32,8 +33,9 @@ class Scaler(nn.Module):
         self.true_mean.add_(share * shift)
         self.true_variance.add_(share * (variance - self.true_variance + (1 - share) * shift**2))
 
-        # The floor follows the values' size: below it, float32 holds only rounding noise.
-        std = self.true_variance.sqrt().maximum(1e-6 * self.true_mean.abs() + 1e-8)
+        std = self.true_variance.sqrt().maximum(
+            RESOLUTION * self.true_mean.abs() + 1e-8 + least_std
+        )
         scaled = slice(self.scaled)
         self.mean[scaled] = self.mean.lerp(self.true_mean.float(), rate)[scaled]
         self.std[scaled] = self.std.lerp(std.float(), rate)[scaled]
@@ -46,9 +48,31 @@ class Scaler(nn.Module):
         return nn.functional.hardtanh(self.scale(values), -MAX_SCALED, MAX_SCALED)
 
     def unscale(self, scaled: Tensor) -> Tensor:
-        return torch.addcmul(self.mean, scaled, self.std)
+        return (scaled * self.std).add_(self.mean)
 
     @property
     def magnitude(self) -> Tensor:
         """The root mean square of the values."""
         return torch.hypot(self.mean, self.std)
+
+
+class RewardScaler(Scaler):
+    """Also knows the `unit` in which rewards differ, and so in which values and bonuses count.
+
+    That is their deviation. Their mean is at stake too once an episode has terminated, and it is
+    all that there is while they are alike. `centred` is false for a critic that must learn it.
+    """
+
+    def __init__(self, rate: float, centred: bool) -> None:
+        super().__init__(1, rate)
+        self.unit = nn.Buffer(torch.ones(1))
+        self.mean_counts = nn.Buffer(torch.tensor(not centred))
+
+    def observe(self, reward: Tensor, terminated: Tensor) -> None:
+        rate = torch.where(self.count > 0, self.rate, 1.0)
+        self.update(reward[:, None])
+        self.mean_counts.logical_or_(terminated.any())
+        deviation = self.true_variance.sqrt()
+        is_flat = deviation <= RESOLUTION * self.true_mean.abs()
+        unit = deviation.hypot(self.true_mean * (self.mean_counts | is_flat)).clamp(min=1e-12)
+        self.unit.lerp_(unit.float(), rate)

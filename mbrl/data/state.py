@@ -30,28 +30,42 @@ class NotBuilt(InputError):
 
 
 class Stateful:
-    """Saves each attribute under its name, or raises an error that names it.
+    """A built-in part saves what it names in `checkpoint_keys`, which are the file format.
 
-    It saves whatever has a `state_dict`, generators, tensors, plain data, and containers and
-    ordinary objects of these. Settings, functions and the names in `unsaved` stay as built.
+    A user's class saves each of its attributes under its name, or raises an error that names it:
+    whatever has a `state_dict`, generators, tensors, plain data, and containers and ordinary
+    objects of these. Settings, functions and the names in `unsaved` stay as built.
     """
 
-    unsaved: ClassVar[tuple[str, ...]] = ()
+    checkpoint_keys: ClassVar[tuple[str, ...]] = ()  # added to those of the parent classes
+    unsaved: ClassVar[tuple[str, ...]] = ()  # likewise
 
     def state_dict(self) -> dict[str, Any]:
         return _save_all(_attributes(self), type(self).__name__)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         device = getattr(self, "device", "cpu")
+        if _is_built_in(self):
+            state = {key: state[key] for key in _declared(self, "checkpoint_keys") if key in state}
         _load_attributes(self, state, type(self).__name__, device)
 
 
+def _is_built_in(part: Any) -> bool:
+    return type(part).__module__.startswith("mbrl.")
+
+
+def _declared(part: Any, name: str) -> list[str]:
+    return [key for kind in reversed(type(part).__mro__) for key in vars(kind).get(name, ())]
+
+
 def _attributes(owner: Any) -> dict[str, Any]:
+    if isinstance(owner, Stateful) and _is_built_in(owner):
+        return {key: getattr(owner, key) for key in _declared(owner, "checkpoint_keys")}
     found = dict(vars(owner))
     if isinstance(owner, nn.Module):
         found = {name: value for name, value in found.items() if name not in _MODULE_INTERNALS}
         found |= owner._modules | owner._parameters | owner._buffers
-    skipped = {name for kind in type(owner).__mro__ for name in vars(kind).get("unsaved", ())}
+    skipped = _declared(owner, "unsaved")
     return {name: value for name, value in found.items() if name not in skipped}
 
 
@@ -64,9 +78,7 @@ def _save(value: Any, path: str) -> dict[str, Any] | None:
     if isinstance(value, _DESCRIPTIONS + _TYPES) or inspect.isroutine(value):
         return None
     if hasattr(value, "state_dict"):
-        is_ours = isinstance(value, Stateful | nn.Module) or type(value).__module__.startswith(
-            "mbrl."
-        )
+        is_ours = isinstance(value, Stateful | nn.Module) or _is_built_in(value)
         state = value.state_dict()  # another class's may hold arrays, which would not load
         return {"parts": [state]} if is_ours else {"state": _packed(state, f"{path}.state_dict()")}
     if isinstance(value, Generator):
@@ -140,7 +152,7 @@ def _load(value: Any, saved: Mapping[str, Any], path: str, device: Any) -> Any:
             old = _item(value, key)
             if (loaded := _load(old, item, f"{path}.{key}", device)) is not old:
                 value = _with_item(value, key, loaded)
-    else:  # format 1 lists the parts of a container here
+    else:  # one part, or a container of them
         held = value.values() if isinstance(value, dict) else value
         parts = [value] if hasattr(value, "state_dict") else held
         parts = [part for part in parts if hasattr(part, "state_dict")]
@@ -170,7 +182,7 @@ def _with_item(container: Any, key: Any, item: Any) -> Any:
 
 
 def _load_data(value: Any, data: Any) -> Any:
-    """Format 1 saved trainable tensors, and lists of them, as plain data."""
+    """Trainable tensors stay the objects that their optimiser holds."""
     if _is_weight(value):
         value.data = data
         return value

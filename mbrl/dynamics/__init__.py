@@ -1,9 +1,8 @@
-"""Dynamics models, the built-in ensemble, the cyber environment and checks through `step`."""
+"""Dynamics models, the built-in ensemble, and rollouts in them."""
 
 from mbrl.dynamics.base import Dynamics, Step
 from mbrl.dynamics.cyber import CyberEnv
-from mbrl.dynamics.ensemble import Ensemble
 from mbrl.dynamics.ensemble_model import EnsembleModel
-from mbrl.dynamics.fitting import Fitter
+from mbrl.dynamics.rollout import imagine
 
-__all__ = ["CyberEnv", "Dynamics", "Ensemble", "EnsembleModel", "Fitter", "Step"]
+__all__ = ["CyberEnv", "Dynamics", "EnsembleModel", "Step", "imagine"]

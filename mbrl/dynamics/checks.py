@@ -4,7 +4,9 @@ import torch
 from torch import Generator
 
 from mbrl.data import Batch, Metrics
-from mbrl.dynamics.cyber import CyberEnv, Decide, until_first
+from mbrl.data.returns import survival
+from mbrl.dynamics.cyber import CyberEnv, Decider
+from mbrl.dynamics.rollout import until_first
 
 WINDOW = 10  # steps over which predicted and real returns are compared
 MAX_WINDOWS = 256
@@ -22,7 +24,7 @@ def one_step_errors(env: CyberEnv, real: Batch) -> Metrics:
 
 @torch.no_grad()
 def predicted_and_real_return(
-    env: CyberEnv, decide: Decide, real: Batch, generator: Generator
+    env: CyberEnv, policy: Decider, real: Batch, generator: Generator
 ) -> Metrics:
     """The mean return over `WINDOW` steps from the same states, in the model and for real."""
     device = real.reward.device
@@ -32,8 +34,8 @@ def predicted_and_real_return(
     whole = ~(real.truncated[rows] & ~real.terminated[rows] & inside)[:, :-1].any(1)
     if not whole.any():
         return {}
-    cyber, _ = env.rollout(decide, real.observation[first[whole]], WINDOW, generator)
-    predicted = cyber.reward.sum() / whole.sum()
+    rollout = env.roll_out(policy, real.observation[first[whole]], WINDOW, generator)
+    predicted = (rollout.mean_reward * survival(rollout.chance)).nansum(0).mean()
     actual = (real.reward[rows] * inside).sum(1)[whole].mean()
     optimism = (predicted - actual) / (WINDOW * env.scaler.magnitude[-1])
     return {"predicted_return": predicted, "real_return": actual, "optimism": optimism}

@@ -1,15 +1,15 @@
 """The dynamics ensemble."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
 
-from mbrl.aliases import formerly
 from mbrl.config.settings import ModelSettings
 from mbrl.data import Batch, Scaler
-from mbrl.dynamics.base import Step
+from mbrl.data.scaler import RESOLUTION
 from mbrl.nets import MLP
 from mbrl.nets.gated import GatedMLP
 from mbrl.nets.members import Members
@@ -27,6 +27,14 @@ class Prediction(NamedTuple):
     termination_logit: Tensor | None  # None where termination is known
 
 
+class Noise(NamedTuple):
+    """All that is random in one step."""
+
+    place: Tensor  # of each row among the elites' equal blocks, [rows]
+    normal: Tensor  # [rows, state + 1], and 0 for the reward
+    uniform: Tensor  # for the termination, [rows]
+
+
 def member_network(
     sizes: list[int], settings: ModelSettings, generator: Generator, members: int | None = None
 ) -> MLP:
@@ -35,13 +43,11 @@ def member_network(
 
 
 class Ensemble(nn.Module):
-    """Predicts the next state and the reward in the task's units; its scalers are inside.
+    """The members' networks and their scalers.
 
     The input scaler covers (state, action) and the output scaler (state target, reward), each
-    dimension on its own.
+    dimension on its own. Where termination is learned, the reward is that of a step that goes on.
     """
-
-    noise_scale = 1.0  # of a step's predicted deviation; another only while the agent trains
 
     def __init__(
         self,
@@ -54,7 +60,6 @@ class Ensemble(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.learn_termination = settings, learn_termination
-        self.members = settings.elites  # as `step` numbers them
         self.target_size = targets = state_size + 1
         outputs = targets * (1 + settings.probabilistic) + learn_termination
         sizes = [state_size + action_size, *settings.hidden, outputs]
@@ -65,6 +70,7 @@ class Ensemble(nn.Module):
             return Members(make_network(sizes[0], outputs) for _ in range(count))
 
         self.net: MLP | Members = network(settings.members)
+        self.average: MLP | Members = copy.deepcopy(self.net).requires_grad_(False).eval()
         self.elite_net: MLP | Members = network(settings.elites).requires_grad_(False).eval()
         self.input_scaler = Scaler(state_size + action_size)
         self.output_scaler = Scaler(targets, unscaled=0 if settings.scale_outputs else targets)
@@ -79,16 +85,24 @@ class Ensemble(nn.Module):
     def observe(self, real: Batch) -> None:
         """Updates the scalers and the plausible range."""
         self.input_scaler.update(torch.cat([real.observation, real.task_action], -1))
-        self.output_scaler.update(
-            self.targets(real.observation, real.next_observation, real.reward)
-        )
-        outcome = torch.cat([real.next_observation, real.reward[:, None]], -1)
+        reward, is_ordinary = real.reward, self.has_ordinary_reward(real.terminated)
+        if is_ordinary.any() or self.output_scaler.count:  # the others take the mean's place
+            stand_in = reward[is_ordinary].mean().nan_to_num(float(self.output_scaler.mean[-1]))
+            reward = reward.where(is_ordinary, stand_in)
+        outcome = torch.cat([real.next_observation, reward[:, None]], -1)
         low, high = torch.cat([outcome, self.seen[:1]]), torch.cat([outcome, self.seen[1:]])
         self.seen.copy_(torch.stack([low.amin(0), high.amax(0)]))
+        # A change has the rounding noise of its state, which is nothing to learn.
+        rounding = torch.constant_pad_nd(RESOLUTION * self.seen[:, :-1].abs().amax(0), (0, 1))
+        targets = self.targets(real.observation, real.next_observation, reward)
+        self.output_scaler.update(targets, rounding)
         span = self.seen[1] - self.seen[0]
         margin = torch.cat([STATE_MARGIN * span[:-1], self.settings.reward_margin * span[-1:]])
         self.low.copy_(self.seen[0] - margin)
         self.high.copy_(self.seen[1] + margin)
+
+    def has_ordinary_reward(self, terminated: Tensor) -> Tensor:
+        return ~(terminated & self.learn_termination)
 
     def targets(self, state: Tensor, next_state: Tensor, reward: Tensor) -> Tensor:
         state_target = next_state - state if self.settings.target == "change" else next_state
@@ -123,44 +137,42 @@ class Ensemble(nn.Module):
 
     @torch.no_grad()
     def choose_elites(self, members: Tensor) -> None:
-        """Copies these members' weights, which then generate all rollouts."""
-        self.elite_net.take_members(self.net, members)
+        """Copies these members' averaged weights, which then generate all rollouts."""
+        self.elite_net.take_members(self.average, members)
 
-    def predict(self, state: Tensor, action: Tensor) -> Prediction:
+    def predict(self, inputs: Tensor) -> Prediction:
         """Every elite's prediction for every row."""
-        inputs = self.inputs(state, action)
         return self.decode(self.elite_net.forward(inputs.expand(self.settings.elites, -1, -1)))
 
-    def disagreement(self, state: Tensor, action: Tensor) -> Tensor:
-        """The deviation between the elites' means, in scaled units, [rows]."""
-        mean = self.predict(state, action).mean
-        return (mean - mean.mean(0)).square().mean((0, 2)).sqrt()
+    def draw_noise(self, steps: int, rows: int, generator: Generator, scale: float) -> list[Noise]:
+        random: dict[str, Any] = {"generator": generator, "device": generator.device}
+        places = -(-rows // self.settings.elites) * self.settings.elites
+        place = [torch.randperm(places, **random)[:rows] for _ in range(steps)]
+        normal = torch.randn(steps, rows, self.target_size - 1, **random).mul_(scale)
+        normal = normal if self.mixing is None else normal @ self.mixing[:-1, :-1]
+        normal = torch.constant_pad_nd(normal, (0, 1))
+        return list(map(Noise, place, normal, torch.rand(steps, rows, **random)))
 
-    @formerly(elite="member")
-    def step(
-        self, state: Tensor, action: Tensor, generator: Generator, member: int | None = None
-    ) -> Step:
-        """A differentiable sample, [rows, ...], from a random elite per row or the given one."""
-        mean, log_std, logit = self.decode(
-            self._route(self.inputs(state, action), generator, member)
-        )
+    def sample(
+        self, state: Tensor, inputs: Tensor, noise: Noise, member: int | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """A next state, the mean reward and the termination's logit, from one elite for each row.
+
+        The reward gets no noise: that teaches nothing, and within bounds it would move the mean.
+        """
+        mean, log_std, logit = self.decode(self._route(inputs, noise.place, member))
         if log_std is not None:
-            noise = torch.randn(mean.shape, generator=generator, device=mean.device)
-            noise = noise if self.mixing is None else noise @ self.mixing
-            mean = torch.addcmul(mean, log_std.exp(), noise, value=self.noise_scale)
+            mean = mean + log_std.exp() * noise.normal
         outcome = self.outcome(state, mean).clamp(self.low, self.high)
         next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)
-        reward = reward.squeeze(-1)
-        terminated = torch.zeros_like(reward, dtype=torch.bool) if logit is None else logit > 0
-        return Step(next_state, reward, terminated)
+        return next_state, reward.squeeze(-1), logit
 
-    def _route(self, inputs: Tensor, generator: Generator, member: int | None) -> Tensor:
+    def _route(self, inputs: Tensor, place: Tensor, member: int | None) -> Tensor:
         """Each row goes through one member only: shuffled, the rows fill equal blocks."""
         if member is not None:
             return self.elite_net.forward(inputs, member=member)
-        rows, elites = len(inputs), self.settings.elites
-        places = -(-rows // elites) * elites
-        place = torch.randperm(places, generator=generator, device=inputs.device)[:rows]
+        elites = self.settings.elites
+        places = -(-len(inputs) // elites) * elites
         blocks = inputs.new_zeros(places, inputs.shape[1]).index_copy_(0, place, inputs)
         outputs = self.elite_net.forward(blocks.view(elites, places // elites, -1))
         return outputs.reshape(places, -1).index_select(0, place)

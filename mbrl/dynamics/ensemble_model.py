@@ -1,21 +1,28 @@
 """The built-in model: the ensemble and its fitting, behind the door of `Dynamics`."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
+import torch
 from torch import Generator, Tensor, nn
 
 from mbrl.config import Config
-from mbrl.data import Batch, Buffer, Metrics
+from mbrl.data import Batch, Buffer, Metrics, RealBuffer
 from mbrl.data.seeds import make_generator
 from mbrl.dynamics.base import Dynamics, Step
-from mbrl.dynamics.ensemble import Ensemble, member_network
+from mbrl.dynamics.ensemble import Ensemble, Noise, member_network
+from mbrl.dynamics.final_reward import FinalReward
 from mbrl.dynamics.fitting import Fitter
 from mbrl.tasks import Spaces
+
+MAX_FINAL_ROWS = 5000  # the newest terminal rows that their reward is learned from
 
 
 class EnsembleModel(Dynamics):
     """To change only the network or only the loss, override `make_network` or `loss`."""
 
+    checkpoint_keys = ("fitter", "final_reward", "terminates")
     differentiable = True
     has_members = True  # also with one, whose disagreement is 0
 
@@ -24,17 +31,17 @@ class EnsembleModel(Dynamics):
         self.members = config.model.elites
         is_batched = type(self).make_network is EnsembleModel.make_network
         updates = math.ceil(config.model.updates * config.effort)
-        widest = config.model.width_per_input * (spaces.observation_size + spaces.action_size)
-        hidden = tuple(min(width, widest or width) for width in config.model.hidden)
-        settings = config.model.model_copy(update={"updates": updates, "hidden": hidden})
-        self.settings = settings
+        self.settings = settings = config.model.model_copy(update={"updates": updates})
         ensemble = Ensemble(
             *(spaces.observation_size, spaces.action_size, settings, generator),
             learn_termination=not spaces.known_termination,
             make_network=None if is_batched else self.make_network,
         )
         fitting = make_generator(config.seed, "fit", self.device)
-        self.fitter = Fitter(ensemble, config.real.recent, fitting)
+        self.fitter = Fitter(ensemble, fitting)
+        inputs = spaces.observation_size + spaces.action_size
+        self.final_reward = FinalReward(inputs, generator) if ensemble.learn_termination else None
+        self.terminates = False  # by a chance that it has learned, once a real step has
 
     @property
     def ensemble(self) -> Ensemble:
@@ -54,21 +61,58 @@ class EnsembleModel(Dynamics):
         following = (slots + 1) % len(replay)
         return following, ~replay.data.ended[slots] & ~self.fitter.is_held_out(following)
 
-    def fit(self, fresh: Batch, replay: Buffer) -> Metrics:
+    def held_out_slots(self, replay: RealBuffer) -> Tensor:
+        return self.fitter.validation_slots(replay)
+
+    def fit(self, fresh: Batch, replay: RealBuffer) -> Metrics:
         self.ensemble.observe(fresh)
-        return self.fitter.fit(replay, self.loss)
+        metrics = self.fitter.fit(replay, self.loss)
+        if self.final_reward is not None:
+            slots = replay.data.terminated.nonzero()[:, 0]
+            ends = replay.data.select(slots[~self.fitter.is_held_out(slots)][-MAX_FINAL_ROWS:])
+            if ends.rows:
+                inputs = self.ensemble.inputs(ends.observation, ends.task_action)
+                self.final_reward.fit(inputs, ends.reward, self.generator)
+                self.terminates = True
+        return metrics
+
+    def draw_noise(
+        self, steps: int, rows: int, generator: Generator, scale: float
+    ) -> Sequence[Any]:
+        if type(self).step is not EnsembleModel.step:  # it counts on a generator
+            return super().draw_noise(steps, rows, generator, scale)
+        return self.ensemble.draw_noise(steps, rows, generator, scale)
 
     def step(
-        self, state: Tensor, action: Tensor, generator: Generator, member: int | None = None
+        self, state: Tensor, action: Tensor, generator: Generator | Noise, member: int | None = None
     ) -> Step:
-        return self.fitter.ensemble.step(state, action, generator, member)
+        ensemble, noise = self.ensemble, generator
+        if not isinstance(noise, Noise):
+            [noise] = ensemble.draw_noise(1, len(state), noise, 1.0)
+        inputs = ensemble.inputs(state, action)
+        next_state, reward, logit = ensemble.sample(state, inputs, noise, member)
+        if logit is None or self.final_reward is None or not self.terminates:
+            return Step(next_state, reward, torch.zeros_like(reward, dtype=torch.bool))
+        chance, final = logit.sigmoid(), self.final_reward.predict(inputs, reward)
+        terminated = noise.uniform < chance
+        sampled, mean = final.where(terminated, reward), reward.lerp(final, chance)
+        return Step(next_state, sampled, terminated, chance, mean)
 
     def mean(self, state: Tensor, action: Tensor, member: int | None = None) -> Step:
-        mean, _, logit = self.ensemble.predict(state, action)
         chosen = slice(None) if member is None else slice(member, member + 1)
-        outcome = self.ensemble.outcome(state, mean[chosen].mean(0))
-        logit = outcome[:, -1].new_zeros(len(state)) if logit is None else logit[chosen].mean(0)
-        return Step(outcome[:, :-1], outcome[:, -1], logit > 0)
+        outcome, chance = (each[chosen].mean(0) for each in self._means(state, action))
+        return Step(outcome[:, :-1], outcome[:, -1], chance > 0.5, chance)
 
     def member_means(self, state: Tensor, action: Tensor) -> Tensor:
-        return self.ensemble.outcome(state, self.ensemble.predict(state, action).mean)
+        return self._means(state, action)[0]
+
+    def _means(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Each elite's expected outcome, and its chance of terminating."""
+        inputs = self.ensemble.inputs(state, action)
+        mean, _, logit = self.ensemble.predict(inputs)
+        outcome = self.ensemble.outcome(state, mean)
+        if logit is None or self.final_reward is None or not self.terminates:
+            return outcome, torch.zeros_like(outcome[..., 0])
+        reward, chance = outcome[..., -1], logit.sigmoid()
+        reward = reward.lerp(self.final_reward.predict(inputs, reward), chance)
+        return torch.cat([outcome[..., :-1], reward[..., None]], -1), chance

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mbrl.data import Batch, Buffer, Metrics, Stateful
+from mbrl.data import Buffer, Metrics, Stateful
 from mbrl.dynamics.ensemble import Ensemble, Prediction
 from mbrl.nets import Soap
-from mbrl.nets.averaging import Averaging
+from mbrl.nets.averaging import follow_average
+from mbrl.nets.compiling import compilable
 
 VALIDATION_ROWS = 1000
 OUTLIER = 4.0  # deviations: no single row may decide a correlation
@@ -24,6 +25,13 @@ def mixing_matrix(samples: Tensor) -> Tensor:
     return factor
 
 
+def _rows(buffer: Buffer, slots: Tensor) -> list[Tensor]:
+    """What is learned from [members, rows] slots, with one member's rows after another's."""
+    data, flat = buffer.data, slots.flatten()
+    needed = (data.observation, data.task_action, data.next_observation, data.reward)
+    return [column.index_select(0, flat) for column in (*needed, data.terminated)]
+
+
 class Fitter(Stateful):
     """Takes a fixed number of steps per round, so the cost does not grow with the buffer.
 
@@ -31,11 +39,12 @@ class Fitter(Stateful):
     a validation row is never trained on.
     """
 
-    def __init__(self, ensemble: Ensemble, recent_rows: int, generator: Generator) -> None:
-        self.ensemble, self.recent_rows, self.generator = ensemble, recent_rows, generator
-        self.settings = ensemble.settings
+    checkpoint_keys = ("ensemble", "generator", "optimizer", "fitted")
+
+    def __init__(self, ensemble: Ensemble, generator: Generator) -> None:
+        self.ensemble, self.generator = ensemble, generator
+        self.settings, self.device = ensemble.settings, generator.device
         self.optimizer = Soap(ensemble.net.parameters())
-        self.averaging = Averaging(ensemble.net.parameters() if self.settings.averaging > 1 else ())
         self.fitted = False
 
     def fit(
@@ -48,23 +57,22 @@ class Fitter(Stateful):
         rates = [settings.learning_rate * (1 - 0.9 * update / updates) for update in range(updates)]
         few_rows = settings.rows_per_input * len(self.ensemble.input_scaler.mean) or math.inf
         decay = settings.weight_decay * min(1, few_rows / len(buffer))
-        with self.averaging.latest():
-            for rate in rates:
-                loss = loss_of(buffer, self.training_slots(buffer))
-                self.optimizer.step(loss, rate)
-                with torch.no_grad():
-                    torch._foreach_mul_(self.optimizer.parameters, 1 - rate * decay)
-                self.averaging.take_in(settings.averaging if self.fitted else 1)
-                total += loss.detach()
+        span = settings.averaging if self.fitted else 1
+        for rate in rates:
+            loss = loss_of(buffer, self.training_slots(buffer))
+            self.optimizer.step(loss, rate, decay)
+            follow_average(self.ensemble.average, self.ensemble.net, span)
+            total += loss.detach()
         self.fitted = True
         self._correlate_noise(buffer)
-        return {"loss": total / updates} | self._validate(buffer)
+        metrics: Metrics = {"loss": total / updates, "weight_decay": decay}
+        return metrics | self._validate(buffer)
 
     def training_slots(self, buffer: Buffer) -> Tensor:
         """Each member's own draw, [members, batch]. A held-out slot gives way to a neighbour."""
         settings, period = self.settings, self.settings.holdout_every
         shape = (settings.members, settings.batch)
-        slots = buffer.mixed_slots(shape, self.generator, self.recent_rows, settings.recent_share)
+        slots = buffer.mixed_slots(shape, self.generator, settings.recent_share)
         back = torch.randint(1, period, shape, generator=self.generator, device=slots.device)
         return slots - back * self.is_held_out(slots)
 
@@ -76,20 +84,22 @@ class Fitter(Stateful):
         stride = period * math.ceil(len(buffer) / period / VALIDATION_ROWS)
         return torch.arange(period - 1, max(len(buffer), period - 1), stride, device=buffer.device)
 
-    def _predict(self, data: Batch, slots: Tensor) -> tuple[Prediction, Tensor, Tensor]:
-        """The members' predictions for [members, rows] slots, and the truth."""
-        ensemble, flat = self.ensemble, slots.flatten()
-        needed = (data.observation, data.task_action, data.next_observation, data.reward)
-        state, action, next_state, reward, terminated = (
-            column.index_select(0, flat).unflatten(0, slots.shape)
-            for column in (*needed, data.terminated)
-        )
-        prediction = ensemble.decode(ensemble.net.forward(ensemble.inputs(state, action)))
+    def _predict(self, net: nn.Module, *rows: Tensor) -> tuple[Prediction, Tensor, Tensor]:
+        """The members' predictions for their `_rows`, and the truth."""
+        ensemble, shape = self.ensemble, (self.settings.members, -1)
+        state, action, next_state, reward, terminated = (each.unflatten(0, shape) for each in rows)
+        prediction = ensemble.decode(net.forward(ensemble.inputs(state, action)))
         target = ensemble.output_scaler.scale(ensemble.targets(state, next_state, reward))
+        if ensemble.learn_termination:  # a final reward is learned apart, so here it is no error
+            target[..., -1] = prediction.mean[..., -1].detach().where(terminated, target[..., -1])
         return prediction, target, terminated
 
     def loss(self, buffer: Buffer, slots: Tensor) -> Tensor:
-        (mean, log_std, logit), target, terminated = self._predict(buffer.data, slots)
+        return self._loss(*_rows(buffer, slots))
+
+    @compilable
+    def _loss(self, *rows: Tensor) -> Tensor:
+        (mean, log_std, logit), target, terminated = self._predict(self.ensemble.net, *rows)
         error = mean - target
         if log_std is None:
             loss = (error * error).mean()
@@ -109,7 +119,8 @@ class Fitter(Stateful):
         """
         if self.ensemble.mixing is None:
             return
-        (mean, log_std, _), target, _ = self._predict(buffer.data, self.training_slots(buffer))
+        slots = self.training_slots(buffer)
+        (mean, log_std, _), target, _ = self._predict(self.ensemble.average, *_rows(buffer, slots))
         if log_std is not None:
             scores = ((target - mean) / log_std.exp()).flatten(0, 1).clamp(-OUTLIER, OUTLIER)
             self.ensemble.mixing.copy_(mixing_matrix(scores))
@@ -120,9 +131,8 @@ class Fitter(Stateful):
         if len(slots) == 0:
             self.ensemble.choose_elites(torch.arange(settings.elites, device=buffer.device))
             return {}
-        self.ensemble.net.eval()  # a user's network may have dropout
-        prediction, target, _ = self._predict(buffer.data, slots.expand(settings.members, -1))
-        self.ensemble.net.train()
+        slots = slots.expand(settings.members, -1)
+        prediction, target, _ = self._predict(self.ensemble.average, *_rows(buffer, slots))
         errors = (prediction.mean - target).square().mean((1, 2))
         best = errors.topk(settings.elites, largest=False)
         self.ensemble.choose_elites(best.indices)

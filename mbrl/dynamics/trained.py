@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.cyber import CyberEnv
 from mbrl.errors import InputError
 from mbrl.process_state import float32_by_default
@@ -22,24 +23,30 @@ class TrainedModel:
 
     @float32_by_default()
     @torch.no_grad()
-    def predict(self, observation: ArrayLike, action: ArrayLike) -> tuple[Array, Array, Array]:
-        """The mean next observation, reward and termination, for [rows, ...] or for one row."""
+    def predict(self, observation: ArrayLike, action: Any) -> tuple[Array, Array, Array]:
+        """The mean next observation and reward, and whether termination is the likelier outcome.
+
+        It takes [rows, ...] or one row. A model with a state of its own has no past to go by.
+        """
+        require_observations(self.dynamics, "predict")
         state, size = np.array(observation, np.float32), self.spaces.observed_size
         if is_single := state.ndim == 1:
-            state, action = state[None], np.asarray(action)[None]
+            state, action = state[None], [action]
         if state.ndim != 2 or state.shape[1] != size or not np.isfinite(state).all():
             raise InputError(
                 f"The model takes finite observations [rows, {size}], not {list(state.shape)}."
             )
         state = np.pad(state, ((0, 0), (0, self.spaces.timed)))
         actions = self.spaces.from_env(action, len(state))
-        step = self.cyber_env.mean(torch.from_numpy(state), torch.from_numpy(actions))
+        first = self.dynamics.observe(None, None, torch.from_numpy(state))
+        step = self.cyber_env.mean(first, torch.from_numpy(actions))
         row = 0 if is_single else slice(None)
-        following = step.next_state[:, :size].numpy()
+        following = self.dynamics.decode(step.next_state)[:, :size].numpy()
         return following[row], step.reward.numpy()[row], step.terminated.numpy()[row]
 
     def as_env(self) -> gym.Env[Array, Any]:
         """Samples its steps, from the run's stored initial states up to the task's time limit."""
+        require_observations(self.dynamics, "as_env")
         return ModelEnv(self)
 
 
@@ -51,25 +58,29 @@ class ModelEnv(gym.Env[Array, Any]):
         self.generator, self.steps = torch.Generator(), 0
         self.state: torch.Tensor | None = None
 
+    @float32_by_default()
+    @torch.no_grad()
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self.generator.manual_seed(int(self.np_random.integers(2**63)))
-        self.state = torch.from_numpy(self.np_random.choice(self.model.initial_states, 1))
+        first = torch.from_numpy(self.np_random.choice(self.model.initial_states, 1))
+        self.state = self.model.dynamics.observe(None, None, first)
         self.steps = 0
-        return self._observation(self.state), {}
+        return self._observation(first), {}
 
     @float32_by_default()
     @torch.no_grad()
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self.state is None:
             raise gym.error.ResetNeeded("Call reset first.")
-        row = torch.from_numpy(self.model.spaces.from_env(np.asarray(action)[None], 1))
+        row = torch.from_numpy(self.model.spaces.from_env([action], 1))
         self.state, reward, terminated = self.model.cyber_env.step(self.state, row, self.generator)
         self.steps += 1
         truncated = self.steps >= self.model.time_limit
-        return self._observation(self.state), float(reward), bool(terminated), truncated, {}
+        observation = self._observation(self.model.dynamics.decode(self.state))
+        return observation, float(reward), bool(terminated), truncated, {}
 
-    def _observation(self, state: torch.Tensor) -> Array:
-        return state[0, : self.model.spaces.observed_size].numpy().copy()
+    def _observation(self, rows: torch.Tensor) -> Array:
+        return rows[0, : self.model.spaces.observed_size].numpy().copy()

@@ -18,8 +18,13 @@ def windowed(batch: Batch, window: int) -> Batch:
     return batch._replace(truncated=batch.truncated | last)
 
 
+CRITIC_WEIGHT = 0.5  # of its loss, since one optimiser serves policy and critic
+
+
 class A2C(Learner):
     """One gradient step per batch."""
+
+    checkpoint_keys = ("optimizer",)
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
@@ -31,13 +36,13 @@ class A2C(Learner):
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
         policy_loss, critic_loss = self.losses(batch, annealed(self.settings.entropy, progress))
-        rate = self.batch_weight(batch.rows) * annealed(self.settings.learning_rate, progress)
-        self.optimizer.step(policy_loss + self.settings.value_weight * critic_loss, rate)
+        rate = self.batch_weight(batch, progress) * annealed(self.settings.learning_rate, progress)
+        self.optimizer.step(policy_loss + CRITIC_WEIGHT * critic_loss, rate)
         return {"policy_loss": policy_loss.detach(), "critic_loss": critic_loss.detach()}
 
     def losses(self, batch: Batch, entropy_weight: float) -> tuple[Tensor, Tensor]:
         _, advantage, target = self.estimate(windowed(batch, self.config.a2c.window))
-        distribution = self.agent.policy.distribution(batch.observation)
+        distribution = self.agent.policy.distribution(batch.observation, batch.memory)
         objective = self.objective(distribution, batch, advantage, entropy_weight)
         value = self.agent.value(batch.observation, dropout=self.generator)
         return -objective.mean(), self.agent.critic.loss(value, target).mean()

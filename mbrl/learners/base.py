@@ -11,6 +11,7 @@ from mbrl.agents import Agent, Policy
 from mbrl.config import Config, annealed
 from mbrl.config.parts import Configurable
 from mbrl.config.references import import_subclass
+from mbrl.config.values import Moment
 from mbrl.data import Batch, Buffer, Metrics, Stateful, advantages
 from mbrl.data.returns import standardized
 from mbrl.nets.optimizer import OPTIMIZERS, Adam
@@ -23,7 +24,7 @@ class Learner(Stateful, Configurable, ABC):
     """One rule that improves an agent. It owns no task, and cannot tell real data from cyber."""
 
     continuous_only: ClassVar[bool] = False
-    least_weight = 0.0  # of a batch; raised where small real ones are all there is to learn from
+    checkpoint_keys: ClassVar[tuple[str, ...]] = ("generator", "agent")
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         self.config, self.settings = config, config.learner
@@ -60,22 +61,18 @@ class Learner(Stateful, Configurable, ABC):
         shuffled = (column.index_select(0, order).tensor_split(parts) for column in columns)
         return zip(*shuffled, strict=True)
 
-    def batch_weight(self, rows: int) -> float:
-        """A batch's weight, from 0 to 1: few rows give a noisy gradient, and so a small step."""
-        return min(1.0, max(self.least_weight, rows / max(1, self.settings.trusted_rows)))
-
-    trust = batch_weight  # its released name
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if "trust" in vars(cls):
-            cls.batch_weight = cls.trust  # type: ignore[method-assign]
+    def batch_weight(self, batch: Batch, progress: float) -> float:
+        """From 0 to 1: few rows give a noisy gradient, and so a small step."""
+        least = progress.reliance if isinstance(progress, Moment) else 0.0
+        return min(1.0, max(least, batch.rows / max(1, self.settings.trusted_rows)))
 
     @torch.no_grad()
     def estimate(self, batch: Batch) -> "Estimate":
         """Generalised advantages under the agent's critic."""
         value = self.agent.value(batch.observation)
-        next_value = self.agent.value(batch.next_observation)
+        next_value = value.roll(-1)  # within a trajectory
+        ends = (batch.next_observation != batch.observation.roll(-1, 0)).any(-1)
+        next_value[ends] = self.agent.value(batch.next_observation[ends])
         advantage = advantages(
             batch, value, next_value, self.agent.discount, self.settings.trace_decay
         )
@@ -84,9 +81,8 @@ class Learner(Stateful, Configurable, ABC):
     def fit_critic(self, optimizer: Adam, batch: Batch, target: Tensor, progress: float) -> Tensor:
         """Regresses the critic on the targets for the set epochs, and returns the mean loss."""
         agent, losses = self.agent, []
-        rate = self.batch_weight(batch.rows) * annealed(
-            self.settings.critic_learning_rate, progress
-        )
+        rate = annealed(self.settings.critic_learning_rate, progress)
+        rate *= self.batch_weight(batch, progress)
         for _ in range(self.settings.epochs):
             for observation, wanted in self.minibatches(batch.observation, target):
                 value = agent.value(observation, dropout=self.generator)

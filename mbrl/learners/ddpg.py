@@ -51,7 +51,7 @@ class DDPG(OffPolicy):
         policy = self.agent.policy
         return policy.decode(self.agent.target_policy(policy.scaler.scale_input(state))).mode()
 
-    def next_value(self, state: Tensor) -> Tensor:
+    def next_value(self, state: Tensor, memory: Tensor) -> Tensor:
         values = self.agent.critic.values(state, self.target_action(state), target=True)
         return values.amin(0)[:, 0]
 

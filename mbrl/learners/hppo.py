@@ -76,14 +76,14 @@ class HierarchicalPPO(PPO):
         next_value = pick(next_values, following)
         return advantages(batch, value, next_value, self.agent.discount, self.settings.trace_decay)
 
-    def losses(self, rows: tuple[Tensor, ...], entropy_weight: float) -> Losses:
+    def losses(self, rows: tuple[Tensor, ...], entropy_weight: Tensor) -> Losses:
         observation, memory, action, log_prob, advantage, manager_advantage, targets = rows
         policy, critic, clip = self.agent.policy, self.agent.critic, self.config.ppo.clip
         decided = memory[:, AGE] == 0
         decided_weight = decided / decided.float().mean().clamp(min=1e-8)
 
         distribution = policy.distribution(observation, memory)
-        choices = policy.choices(observation)
+        choices = policy.option_choice(observation)
         ratio = probability_ratio(distribution.log_prob(action), log_prob)
         manager_ratio = probability_ratio(
             pick(choices.log_probs, memory), memory[:, CHOICE_LOG_PROB]

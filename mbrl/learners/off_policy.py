@@ -1,10 +1,12 @@
 """What DDPG, TD3 and SAC share: action-value critics, fitted to replayed rows."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor
 
+from mbrl.agents import Policy
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics
 from mbrl.data.batch import averaged
@@ -17,8 +19,14 @@ def replay_steps(config: Config, batch: Batch) -> int:
     return max(1, round(config.offpolicy.updates_per_step * min(batch.rows, config.real.steps)))
 
 
+def following(policy: Policy, rows: Batch) -> tuple[Tensor, Tensor]:
+    """The next state, and the policy's memory there."""
+    return rows.next_observation, policy.remember(rows.next_observation, rows.memory, None)
+
+
 class OffPolicy(Learner):
     continuous_only = True
+    checkpoint_keys: ClassVar[tuple[str, ...]] = ("policy_optimizer", "critic_optimizer")
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
@@ -34,7 +42,7 @@ class OffPolicy(Learner):
 
     @torch.no_grad()
     def targets(self, rows: Batch) -> Tensor:
-        next_value = self.next_value(rows.next_observation)
+        next_value = self.next_value(*following(self.agent.policy, rows))
         return rows.reward + self.agent.discount * next_value * ~rows.terminated
 
     def improve_critic(self, rows: Batch, progress: float) -> Metrics:
@@ -45,7 +53,7 @@ class OffPolicy(Learner):
         return {"critic_loss": loss.detach()}
 
     @abstractmethod
-    def next_value(self, state: Tensor) -> Tensor:
+    def next_value(self, state: Tensor, memory: Tensor) -> Tensor:
         """The value to bootstrap from, [rows]."""
 
     @abstractmethod

@@ -51,7 +51,7 @@ class OptionCritic(A2C):
             error = advantages(
                 windows, value, arrival, self.agent.discount, self.settings.trace_decay
             )
-            cost = config.options.deliberation_cost * agent.reward_scaler.magnitude
+            cost = config.options.deliberation_cost * agent.reward_scaler.unit
             regret = (stay - switch + cost) / critic.scale * ~batch.terminated
 
         distribution = agent.policy.distribution(batch.observation, memory)

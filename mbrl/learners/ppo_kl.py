@@ -28,6 +28,8 @@ def adapt(kl: float, wanted: float, penalty: float, multiplier: float) -> tuple[
 
 
 class AdaptiveKLPPO(Learner):
+    checkpoint_keys = ("policy_optimizer", "critic_optimizer", "penalty", "multiplier")
+
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
         self.policy_optimizer = self.make_optimizer(self.agent.policy)
@@ -35,14 +37,14 @@ class AdaptiveKLPPO(Learner):
         self.penalty = self.multiplier = 1.0
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
-        policy, pace = self.agent.policy, self.batch_weight(batch.rows)
+        policy, pace = self.agent.policy, self.batch_weight(batch, progress)
         wanted = pace * annealed(self.settings.max_kl, progress)
         rate = pace * self.multiplier * annealed(self.settings.learning_rate, progress)
         entropy_weight = annealed(self.settings.entropy, progress)
         value, advantage, target = self.estimate(batch)
         weight = self.policy_weights(advantage, batch.on_policy)
 
-        distribution = policy.distribution(batch.observation)
+        distribution = policy.distribution(batch.observation, batch.memory)
         before = frozen(distribution)
         kl = mean_kl(before, distribution)
         for _ in range(POLICY_STEPS):
@@ -50,7 +52,7 @@ class AdaptiveKLPPO(Learner):
             objective = (ratio * weight + entropy_weight * distribution.entropy()).mean()
             loss = -objective + self.penalty * kl + HINGE * (kl - 2 * wanted).relu() ** 2
             self.policy_optimizer.step(loss, rate)
-            distribution = policy.distribution(batch.observation)
+            distribution = policy.distribution(batch.observation, batch.memory)
             kl = mean_kl(before, distribution)
             if kl > 4 * wanted:
                 break

@@ -11,7 +11,7 @@ from mbrl.agents.distributions import Gaussian, frozen
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Buffer, Metrics
 from mbrl.learners.base import probability_ratio
-from mbrl.learners.off_policy import replay_steps
+from mbrl.learners.off_policy import following, replay_steps
 from mbrl.learners.trpo import TRPO
 from mbrl.tasks import Spaces
 
@@ -26,16 +26,18 @@ def qprop_surrogate(
     Both terms are in the advantage's units: scaling one alone would bias the gradient. Ā is kept
     from the standard deviation, where it cancels nothing and its gate would only push upwards.
     """
-    state = batch.observation
-    mean = policy.distribution(state).mode().detach().requires_grad_()
+    state, memory = batch.observation, batch.memory
+    mean = policy.distribution(state, memory).mode().detach().requires_grad_()
     [slope] = torch.autograd.grad(q(state, mean).sum(), mean)
     linear = (slope * (batch.action - mean.detach())).sum(-1)
     agreement = (advantage * linear).sign() * batch.on_policy
     gate = agreement if variant == "aggressive" else agreement.relu()
-    log_std = frozen(policy.distribution(state))[-1]
+    behaviour = frozen(policy.distribution(state, memory))
+    assert isinstance(behaviour, Gaussian)
+    log_std = behaviour.log_std
 
     def surrogate() -> Tensor:
-        distribution = policy.distribution(state)
+        distribution = policy.distribution(state, memory)
         ratio, ratio_of_mean = (
             probability_ratio(each.log_prob(batch.action), batch.log_prob)
             for each in (distribution, Gaussian(distribution.mode(), log_std))
@@ -48,6 +50,7 @@ def qprop_surrogate(
 
 class QProp(TRPO):
     continuous_only = True
+    checkpoint_keys = ("q_optimizer",)
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
@@ -73,7 +76,7 @@ class QProp(TRPO):
     def _fit_q(self, replay: Buffer, rate: float) -> Tensor:
         rows = replay.sample(self.config.offpolicy.minibatch, self.generator)
         with torch.no_grad():
-            action = self.agent.policy.distribution(rows.next_observation).mode()
+            action = self.agent.policy.distribution(*following(self.agent.policy, rows)).mode()
             next_value = self.action_value(rows.next_observation, action, target=True)
             target = rows.reward + self.agent.discount * next_value * ~rows.terminated
         loss = self.q.loss(self.action_value(rows.observation, rows.action), target).mean()

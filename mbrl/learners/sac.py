@@ -13,6 +13,8 @@ from mbrl.tasks import Spaces
 
 
 class SAC(OffPolicy):
+    checkpoint_keys = ("log_temperature", "temperature_optimizer")
+
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
         # Relative to the rewards' size, so that the start suits any scale.
@@ -25,23 +27,26 @@ class SAC(OffPolicy):
 
     @property
     def temperature(self) -> Tensor:
-        return self.log_temperature.detach().exp() * self.agent.reward_scaler.magnitude[0]
+        return self.log_temperature.detach().exp() * self.agent.reward_scaler.unit[0]
 
-    def soft_value(self, state: Tensor, target: bool = False) -> tuple[Tensor, Tensor]:
+    def soft_value(
+        self, state: Tensor, memory: Tensor, target: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """min Q(s, a) − α·log π(a|s) and log π(a|s), for one squashed sample per row."""
-        distribution = self.agent.policy.distribution(state)
+        distribution = self.agent.policy.distribution(state, memory)
         action = distribution.sample(self.generator)
         log_prob = distribution.log_prob(action) - log_tanh_slope(action)
-        value = self.agent.critic.values(state, action.tanh(), target=target).amin(0)[:, 0]
+        squashed = self.agent.policy.squash(action)
+        value = self.agent.critic.values(state, squashed, target=target).amin(0)[:, 0]
         return value - self.temperature * log_prob, log_prob
 
-    def next_value(self, state: Tensor) -> Tensor:
-        return self.soft_value(state, target=True)[0]
+    def next_value(self, state: Tensor, memory: Tensor) -> Tensor:
+        return self.soft_value(state, memory, target=True)[0]
 
     def improve_policy(self, rows: Batch, progress: float) -> Metrics:
         settings, critic = self.config.offpolicy, self.agent.critic
         rate = annealed(self.settings.learning_rate, progress)
-        value, log_prob = self.soft_value(rows.observation)
+        value, log_prob = self.soft_value(rows.observation, rows.memory)
         loss = -(value / critic.scale).mean()
         self.policy_optimizer.step(loss, rate)
         entropy = -log_prob.detach().mean() / rows.action.shape[1]

@@ -3,7 +3,7 @@
 import torch
 from torch import Generator, Tensor
 
-from mbrl.config import annealed
+from mbrl.agents.distributions import parts
 from mbrl.data import Metrics
 from mbrl.learners.value_gradient import ValueGradient
 from mbrl.nets.optimizer import gradients
@@ -11,21 +11,22 @@ from mbrl.nets.optimizer import gradients
 
 def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generator) -> Metrics:
     """The gradient's size and parts, and how far other estimates of it point the same way."""
-    agent, horizon = vg.agent, round(annealed(vg.settings.horizon, progress))
+    agent = vg.agent
     weights = agent.trainable(agent.policy)
-    rollout = vg.unroll(starts, horizon, generator)
+    rollout = vg.roll_out(starts, progress, generator)
     returns, step_weights = vg.returns(rollout), vg.step_weights(rollout)
     applied = gradients(vg.objective(rollout, returns)[0], weights, keep_graph=True)
-    unit = agent.reward_scaler.magnitude[0]  # the objective's
-    whole = gradients(returns[0].mean() / unit, weights, keep_graph=True)
-    reward_part = gradients((rollout.reward * step_weights).sum(0).mean() / unit, weights)
+    whole = gradients(returns[0].mean() / vg.unit, weights, keep_graph=True)
+    reward_part = gradients((rollout.mean_reward * step_weights).sum(0).mean() / vg.unit, weights)
 
     # The likelihood-ratio estimate of the same gradient, from the same rollouts.
-    state, memory = rollout.state.flatten(0, 1), rollout.memory.flatten(0, 1)
-    advantage = (returns.flatten() - agent.value(state)).detach()
-    log_prob = agent.policy.distribution(state, memory).log_prob(
-        rollout.action.detach().flatten(0, 1)
+    state, memory, action = (
+        each.detach().flatten(0, 1) for each in (rollout.state, rollout.memory, rollout.action)
     )
+    advantage = (returns.flatten() - agent.value(state)).detach()
+    gaussian, _ = parts(agent.policy.distribution(state, memory))
+    assert gaussian is not None
+    log_prob = gaussian.log_prob(action[:, : agent.policy.continuous])
     likelihood_ratio = gradients((log_prob * advantage * step_weights.flatten()).sum(), weights)
 
     metrics: Metrics = {
@@ -40,7 +41,9 @@ def track(vg: ValueGradient, starts: Tensor, progress: float, generator: Generat
         noise, directions = generator.get_state(), []
         for member in members[:2].tolist():
             generator.set_state(noise)  # the same noise for both, so only the members differ
-            value = vg.returns(vg.unroll(starts[::4], horizon, generator, member))[0].mean()
+            value = vg.returns(vg.roll_out(starts[::4], progress, generator, member=member))[
+                0
+            ].mean()
             directions.append(_unit(gradients(value, weights)))
         metrics["member_agreement"] = directions[0] @ directions[1]
     return metrics

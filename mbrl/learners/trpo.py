@@ -16,7 +16,7 @@ from mbrl.tasks import Spaces
 
 Product = Callable[[Tensor], Tensor]
 FISHER_ROWS = 2048  # the curvature needs fewer rows than the gradient
-SHRINK = 0.8
+CONJUGATE_STEPS, BACKTRACKS, SHRINK = 10, 10, 0.8
 
 
 def conjugate_gradients(product: Product, target: Tensor, iterations: int) -> Tensor:
@@ -40,6 +40,8 @@ def fisher_product(kl: Tensor, weights: Sequence[Tensor], damping: float) -> Pro
 
 
 class TRPO(Learner):
+    checkpoint_keys = ("critic_optimizer",)
+
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
         self.critic_optimizer = self.make_optimizer(self.agent.critic)
@@ -50,7 +52,7 @@ class TRPO(Learner):
         entropy_weight = annealed(self.settings.entropy, progress)
 
         def with_entropy() -> Tensor:
-            entropy = self.agent.policy.distribution(batch.observation).entropy()
+            entropy = self.agent.policy.distribution(batch.observation, batch.memory).entropy()
             return surrogate() + entropy_weight * entropy.mean()
 
         return self.ascend(with_entropy if entropy_weight else surrogate, batch, progress) | {
@@ -63,8 +65,8 @@ class TRPO(Learner):
         weight = self.policy_weights(advantage, batch.on_policy)
 
         def surrogate() -> Tensor:
-            log_prob = self.agent.policy.distribution(batch.observation).log_prob(batch.action)
-            return (probability_ratio(log_prob, batch.log_prob) * weight).mean()
+            now = self.agent.policy.distribution(batch.observation, batch.memory)
+            return (probability_ratio(now.log_prob(batch.action), batch.log_prob) * weight).mean()
 
         return surrogate
 
@@ -73,24 +75,25 @@ class TRPO(Learner):
         """One natural-gradient step within the KL bound, or no change at all."""
         policy, settings = self.agent.policy, self.config.trpo
         weights = self.agent.trainable(policy)
-        max_kl = self.batch_weight(batch.rows) * annealed(self.settings.max_kl, progress)
+        max_kl = self.batch_weight(batch, progress) * annealed(self.settings.max_kl, progress)
         objective = surrogate()
         gradient = gradients(objective, weights)
-        probe = policy.distribution(batch.spread(FISHER_ROWS).observation)
+        few = batch.spread(FISHER_ROWS)
+        probe = policy.distribution(few.observation, few.memory)
         product = fisher_product(mean_kl(frozen(probe), probe), weights, settings.damping)
-        direction = conjugate_gradients(product, gradient, settings.iterations)
+        direction = conjugate_gradients(product, gradient, CONJUGATE_STEPS)
         curvature = direction @ product(direction)
         metrics: Metrics = {"policy_loss": -objective.detach(), "kl": 0.0, "accepted": 0.0}
         if not curvature > 0:
             return metrics
 
         with torch.no_grad():
-            before = frozen(policy.distribution(batch.observation))
+            before = frozen(policy.distribution(batch.observation, batch.memory))
             start = torch.cat([weight.flatten() for weight in weights])
             step = direction * (2 * max_kl / curvature).sqrt()
-            for tried in range(settings.backtracks):
+            for tried in range(BACKTRACKS):
                 _assign(weights, start + SHRINK**tried * step)
-                kl = mean_kl(before, policy.distribution(batch.observation))
+                kl = mean_kl(before, policy.distribution(batch.observation, batch.memory))
                 if kl <= max_kl and surrogate() > objective:
                     return metrics | {"kl": kl, "accepted": 1.0}
             _assign(weights, start)

@@ -1,33 +1,25 @@
 """Value gradients: the return of a short cyber rollout, differentiated through the model."""
 
-from typing import NamedTuple
+import math
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
-from mbrl.agents import Agent
-from mbrl.agents.distributions import Gaussian, log_tanh_slope
-from mbrl.aliases import formerly
+from mbrl.agents import Agent, Policy
+from mbrl.agents.distributions import parts
 from mbrl.config import Config, annealed
 from mbrl.data import Batch, Metrics, Stateful, lambda_returns
+from mbrl.data.returns import survival
 from mbrl.dynamics import CyberEnv
+from mbrl.dynamics.cyber import UNDISTORTED, Distortion
+from mbrl.dynamics.rollout import Decision, Rollout
+from mbrl.nets.compiling import compilable
 from mbrl.nets.optimizer import OPTIMIZERS
 
 TEMPERATURE_RATE = 0.01
 MIN_TEMPERATURE = 1e-3
-
-
-class Unrolled(NamedTuple):
-    """A rollout that keeps its graph, [time, rollouts, ...]."""
-
-    state: Tensor
-    memory: Tensor
-    distribution: Gaussian
-    action: Tensor
-    reward: Tensor
-    next_value: Tensor
-    terminated: Tensor
-    alive: Tensor  # false after a termination
+MAX_GRAD_NORM = 1.0
 
 
 def inverted(gradient: Tensor, action: Tensor) -> Tensor:
@@ -35,97 +27,45 @@ def inverted(gradient: Tensor, action: Tensor) -> Tensor:
     return gradient * torch.where(gradient > 0, 1 - action, action + 1) / 2
 
 
-def _clip_with_inversion(action: Tensor) -> Tensor:
-    raw = action.detach()
-    clipped = action - raw + raw.clamp(-1, 1)  # clipping would hide the gradient
-    clipped.register_hook(lambda descent: -inverted(-descent, raw))
-    return clipped
+class Inverting:
+    """A policy whose actions are clipped with gradient inversion."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.draw_noise = policy, policy.draw_noise
+
+    def decide(self, observation: Tensor, memory: Tensor | None, generator: Any) -> Decision:
+        decision = self.policy.decide(observation, memory, generator)
+        raw = decision.action.detach()
+        clipped = decision.action - raw + raw.clamp(-1, 1)  # clipping would hide the gradient
+        if clipped.requires_grad:
+            clipped.register_hook(lambda descent: -inverted(-descent, raw))
+        return decision._replace(task_action=self.policy.to_task(clipped))
 
 
 class ValueGradient(Stateful):
     """Improves another learner's agent. Only the policy receives the model's gradients."""
 
-    unsaved = ("agent", "env")  # their owners save them
+    checkpoint_keys = ("generator", "policy_optimizer", "critic_optimizer", "temperature")
 
     def __init__(self, agent: Agent, env: CyberEnv, config: Config, generator: Generator) -> None:
-        self.agent, self.env, self.config, self.settings = agent, env, config, config.vg
+        self.agent, self.env, self.settings = agent, env, config.vg
         self.generator, self.device = generator, generator.device
         kind = OPTIMIZERS[config.agent.optimizer]
-        self.policy_optimizer = kind(agent.trainable(agent.policy), config.vg.max_grad_norm)
-        self.critic_optimizer = kind(agent.trainable(agent.critic), config.vg.max_grad_norm)
+        self.policy_optimizer = kind(agent.trainable(agent.policy), MAX_GRAD_NORM)
+        self.critic_optimizer = kind(agent.trainable(agent.critic), MAX_GRAD_NORM)
         self.temperature = torch.tensor(float(config.vg.temperature), device=self.device)
 
-    @formerly(elite="member")
-    def unroll(
-        self,
-        starts: Tensor,
-        horizon: int,
-        generator: Generator,
-        member: int | None = None,
-        target: bool = False,
-    ) -> Unrolled:
-        """`target` values the states by the critic's target copy, which our updates keep up."""
-        policy, state, memory, steps = self.agent.policy, starts, None, []
-        for _ in range(horizon):
-            memory = policy.remember(state.detach(), memory, generator)
-            gaussian = policy.distribution(state, memory)
-            assert isinstance(gaussian, Gaussian)
-            action = gaussian.sample(generator)
-            bounded = _clip_with_inversion(action) if self.settings.invert else action
-            state, reward, ended = self.env.step(state, policy.to_task(bounded), generator, member)
-            log_std = gaussian.log_std.expand_as(action)
-            steps.append((memory, gaussian.mean, log_std, action, reward, state, ended))
-
-        memory, mean, log_std, action, reward, next_state, ended = (
-            torch.stack(column) for column in zip(*steps, strict=True)
-        )
-        states = next_state.flatten(0, 1)  # the critic sees the whole rollout at once
-        next_value = self.agent.value(states, target=True) if target else self._value(states)
-        state = torch.cat([starts[None], next_state[:-1].detach()])
-        alive = ended.cumsum(0) - ended.long() == 0
-        gaussian, next_value = Gaussian(mean, log_std), next_value.view_as(reward)
-        return Unrolled(state, memory, gaussian, action, reward, next_value, ended, alive)
-
-    def _value(self, state: Tensor) -> Tensor:
-        """V(s) with its slope in s alone, since the critic may share weights with the policy."""
-        fixed = state.detach().requires_grad_()
-        with torch.enable_grad():
-            value = self.agent.value(fixed)
-            [slope] = torch.autograd.grad(value.sum(), fixed)
-        return value.detach() + (slope * (state - fixed.detach())).sum(-1)
-
-    def objective(self, rollout: Unrolled, returns: Tensor) -> tuple[Tensor, Tensor]:
-        """What the policy ascends, per rollout, and the weighted sum of the entropies in it."""
-        entropies = self.agent.policy.squashed_entropy(rollout.distribution, rollout.action)
-        entropy = (entropies * self.step_weights(rollout)).sum()
-        total = returns[0].sum() / self.agent.reward_scaler.magnitude + self.temperature * entropy
-        return total[0] / returns.shape[1], entropy
-
-    def returns(self, rollout: Unrolled) -> Tensor:
-        """λ-returns, [time, rollouts]."""
-        gamma, decay = self.agent.discount, self.settings.trace_decay
-        return lambda_returns(rollout.reward, rollout.next_value, rollout.terminated, gamma, decay)
-
-    def step_weights(self, rollout: Unrolled) -> Tensor:
-        """Each step's weight in the first step's λ-return."""
-        time = torch.arange(len(rollout.alive), device=self.device)[:, None]
-        return (self.agent.discount * self.settings.trace_decay) ** time * rollout.alive
-
-    def update(self, starts: Tensor, progress: float) -> Metrics:
+    def update(
+        self, starts: Tensor, progress: float, distortion: Distortion = UNDISTORTED
+    ) -> Metrics:
         agent, settings = self.agent, self.settings
-        horizon = round(annealed(settings.horizon, progress))
-        rollout = self.unroll(starts, horizon, self.generator, target=True)
-        returns = self.returns(rollout)
-        objective, entropy = self.objective(rollout, returns)
-        rate = annealed(settings.learning_rate, progress)
-        norm = self.policy_optimizer.step(-objective, rate)
-
-        value = agent.value(rollout.state.flatten(0, 1), dropout=self.generator).view_as(returns)
-        critic_loss = (agent.critic.loss(value, returns.detach()) * rollout.alive).mean()
+        rollout = self.roll_out(starts, progress, self.generator, distortion)
+        objective, entropy, returns = self._judge(rollout)
+        norm = self.policy_optimizer.step(-objective, annealed(settings.learning_rate, progress))
+        critic_loss = self._critic_loss(rollout.state.detach(), rollout.chance.detach(), returns)
         self.critic_optimizer.step(critic_loss, annealed(settings.critic_learning_rate, progress))
         agent.critic.update_target(agent.target_rate)
 
-        entropy = entropy.detach() / (self.step_weights(rollout).sum() * rollout.action.shape[-1])
         self._tune_temperature(entropy, progress)
         return {
             "skipped": ~norm.isfinite() * 1.0,
@@ -135,17 +75,86 @@ class ValueGradient(Stateful):
             "critic_error": critic_loss.detach(),
         }
 
-    def bonus(self, batch: Batch) -> Tensor:
-        """The entropy bonus as a reward per row. Its mean is 0, so it never pays to end early."""
-        surprise = -batch.log_prob
-        if self.config.agent.squash == "tanh":
-            surprise = surprise + log_tanh_slope(batch.action)
-        return self.temperature * self.agent.reward_scaler.magnitude * (surprise - surprise.mean())
+    @compilable
+    def _judge(self, rollout: Rollout) -> tuple[Tensor, Tensor, Tensor]:
+        returns = self.returns(rollout, target=True)
+        return *self.objective(rollout, returns), returns.detach()
+
+    @compilable
+    def _critic_loss(self, state: Tensor, chance: Tensor, returns: Tensor) -> Tensor:
+        value = self.agent.value(state.flatten(0, 1), dropout=self.generator).view_as(returns)
+        return (self.agent.critic.loss(value, returns) * survival(chance)).mean()
+
+    def roll_out(
+        self,
+        starts: Tensor,
+        progress: float,
+        generator: Generator,
+        distortion: Distortion = UNDISTORTED,
+        member: int | None = None,
+    ) -> Rollout:
+        policy = Inverting(self.agent.policy) if self.settings.invert else self.agent.policy
+        horizon = round(annealed(self.settings.horizon, progress))
+        return self.env.roll_out(policy, starts, horizon, generator, distortion, member)
+
+    def returns(self, rollout: Rollout, target: bool = False) -> Tensor:
+        """λ-returns, [time, rollouts], by the critic or by the target copy that we keep up."""
+        states = rollout.next_state.flatten(0, 1)  # the critic sees the whole rollout at once
+        value = self.agent.value(states, target=True) if target else self._value(states)
+        reward, decays = rollout.mean_reward, (self.agent.critic.gamma, self.settings.trace_decay)
+        return lambda_returns(reward, value.view_as(reward), rollout.chance, *decays)
+
+    def _value(self, state: Tensor) -> Tensor:
+        """V(s) with its slope in s alone, since the critic may share weights with the policy."""
+        fixed = state.detach().requires_grad_()
+        with torch.enable_grad():
+            value = self.agent.value(fixed)
+            [slope] = torch.autograd.grad(value.sum(), fixed)
+        return value.detach() + (slope * (state - fixed.detach())).sum(-1)
+
+    def objective(self, rollout: Rollout, returns: Tensor) -> tuple[Tensor, Tensor]:
+        """What the policy ascends, per rollout, and the mean entropy of an action's entry."""
+        policy, weights = self.agent.policy, self.step_weights(rollout)
+        surprise, unit = policy.surprise(rollout.action, rollout.log_prob), self.unit
+        entropy = (surprise * weights).sum()
+        total = returns[0].sum() / unit + self.temperature * entropy
+        entropy = entropy.detach() / weights.sum()
+        if policy.choices:  # no gradient passes through a choice, so its likelihood stands in
+            state, memory = (x.detach().flatten(0, 1) for x in (rollout.state, rollout.memory))
+            with torch.no_grad():
+                advantage = (returns - self.agent.value(state).view_as(returns)) / unit
+                advantage += self.temperature * (surprise - entropy + 1)
+            _, categorical = parts(policy.distribution(state, memory))
+            assert categorical is not None
+            chosen = rollout.action.detach().flatten(0, 1)[:, policy.continuous :]
+            total = total + (categorical.log_prob(chosen) * (advantage * weights).flatten()).sum()
+        return total / returns.shape[1], entropy / (policy.continuous + len(policy.choices))
+
+    @property
+    def unit(self) -> Tensor:
+        return self.agent.reward_scaler.unit[0]
+
+    def step_weights(self, rollout: Rollout) -> Tensor:
+        """Each step's weight in the first step's λ-return."""
+        time = torch.arange(len(rollout.chance), device=self.device)[:, None]
+        decay = self.agent.critic.gamma * self.settings.trace_decay
+        return decay**time * survival(rollout.chance.detach())
+
+    def with_bonus(self, batch: Batch) -> Batch:
+        """With the entropy bonus in its rewards. Its mean is 0, so it never pays to end early."""
+        surprise = self.agent.policy.surprise(batch.action, batch.log_prob)
+        bonus = self.temperature * self.unit * (surprise - surprise.mean())
+        return batch._replace(reward=batch.reward + bonus)
 
     def _tune_temperature(self, entropy: Tensor, progress: float) -> None:
         """Where the task needs less noise than the target, an unbounded weight would drown it."""
         if ceiling := self.settings.temperature:
-            offset = self.settings.entropy_offset / self.agent.policy.spaces.action_size
-            shortfall = annealed(self.settings.target_entropy, progress) - offset - entropy
+            shortfall = self._target_entropy(progress) - entropy
             factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
             self.temperature.mul_(factor).clamp_(MIN_TEMPERATURE, ceiling)
+
+    def _target_entropy(self, progress: float) -> float:
+        """Noise of entropy h covers eʰ/2 of a range. A choice aims for that share of its most."""
+        policy, target = self.agent.policy, annealed(self.settings.target_entropy, progress)
+        of_choices = min(1, math.exp(target) / 2) * sum(map(math.log, policy.choices))
+        return (target * policy.continuous + of_choices) / (policy.continuous + len(policy.choices))

@@ -3,6 +3,4 @@
 from mbrl.nets.mlp import MLP
 from mbrl.nets.optimizer import Adam, Soap
 
-Optimizer = Adam  # its released name
-
-__all__ = ["MLP", "Adam", "Optimizer", "Soap"]
+__all__ = ["MLP", "Adam", "Soap"]

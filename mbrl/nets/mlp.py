@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 
 import torch
@@ -25,7 +26,18 @@ def affine(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def normalized(values: Tensor) -> Tensor:
-    return functional.layer_norm(values, values.shape[-1:])
+    size = values.shape[-1]
+    if torch.compiler.is_compiling():
+        return functional.layer_norm(values, (size,))
+    return functional.layer_norm(values, (size,), *_identity(size, values.dtype, values.device))
+
+
+@cache
+@torch.inference_mode(False)
+def _identity(size: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """A gain and a shift that change nothing. Without them, torch takes a kernel half as fast."""
+    ones = torch.ones(size, dtype=dtype, device=device)
+    return ones, 0 * ones
 
 
 class MLP(nn.Module):
@@ -73,7 +85,7 @@ class MLP(nn.Module):
         layers = self._halved_layers()
         if not is_halved(all_rows * math.prod(layers[-1][0].shape[-2:])):
             layers = [*layers[:-1], self.layers[-1]]
-        if extra := padded_rows(rows) - rows:
+        if extra := 0 if torch.compiler.is_compiling() else padded_rows(rows) - rows:
             values = torch.constant_pad_nd(values, (0, 0, 0, extra))
         outputs = self._through(layers, values.bfloat16(), dropout, member).float()
         return outputs.narrow(-2, 0, rows) if extra else outputs
@@ -100,14 +112,14 @@ class MLP(nn.Module):
 
     def _halved_layers(self) -> Layers:
         """The weights in bfloat16. Those of a frozen network are cast once for each change."""
-        versions = [part._version for layer in self.layers for part in layer]
-        learns = any(weight.requires_grad for weight, _ in self.layers)
-        if not learns and versions == self._halves[0]:
-            return self._halves[1]
-        layers = [(weight.bfloat16(), bias.bfloat16()) for weight, bias in self.layers]
-        if not learns:
-            self._halves = versions, layers
-        return layers
+        halved = ((weight.bfloat16(), bias.bfloat16()) for weight, bias in self.layers)
+        if torch.compiler.is_compiling() or any(weight.requires_grad for weight, _ in self.layers):
+            return list(halved)
+        if (versions := [part._version for layer in self.layers for part in layer]) != self._halves[
+            0
+        ]:
+            self._halves = versions, list(halved)
+        return self._halves[1]
 
     def share_trunk(self, other: "MLP") -> None:
         """Uses the other network's hidden layers from now on."""

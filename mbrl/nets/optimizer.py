@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -26,6 +27,7 @@ class Adam(Stateful):
     """
 
     square_decay = 0.999
+    checkpoint_keys: ClassVar[tuple[str, ...]] = ("means", "squares", "steps")
     unsaved = ("parameters",)  # their module saves them
 
     def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
@@ -35,13 +37,15 @@ class Adam(Stateful):
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.steps = [torch.zeros((), device=self.device)]
 
-    def step(self, loss: Tensor, learning_rate: float) -> Tensor:
+    def step(self, loss: Tensor, learning_rate: float, weight_decay: float = 0.0) -> Tensor:
         """Descends the loss, and returns its gradient's norm before clipping."""
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         grads = [part.contiguous() for part in parts]
         with torch.no_grad():
             norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
             self._move(self.parameters, grads, norm, learning_rate)
+            if weight_decay:  # decoupled, as in AdamW
+                torch._foreach_mul_(self.parameters, 1 - learning_rate * weight_decay)
         return norm
 
     def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
@@ -69,6 +73,7 @@ class Soap(Adam):
 
     square_decay, covariance_decay = 0.99, 0.95
     covariance_every, basis_every = 4, 40  # steps; both drift slowly, and cost more than a step
+    checkpoint_keys = ("count", "bases", "covariances")
 
     def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
         super().__init__(parameters, max_norm)
@@ -97,7 +102,7 @@ class Soap(Adam):
             moves[index] = torch.zeros_like(grads[index])
         super()._move(moves, grads, norm, rate)
         for index, basis in bases.items():
-            weights[index].add_((basis @ moves[index].to(basis.dtype)).float())
+            weights[index].add_(basis @ moves[index].to(basis.dtype))
         self.count += 1
 
     def _turn(self, index: int) -> None:

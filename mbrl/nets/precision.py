@@ -1,8 +1,8 @@
 """Which number type the large matrix products use. Everything else stays in float32."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 import torch
 from torch import Tensor
@@ -10,7 +10,12 @@ from torch import Tensor
 # A bfloat16 product costs 20 µs or more to set up, which fewer multiplications do not earn back.
 MIN_MULTIPLICATIONS = 3_000_000
 
-_precision = ContextVar("precision", default="float32")
+
+class _Chosen(threading.local):  # unlike a ContextVar, torch.compile can read it
+    name = "float32"
+
+
+_precision = _Chosen()
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -33,20 +38,20 @@ def choose_precision(wanted: str, device: torch.device) -> str:
 @contextmanager
 def precision(name: str) -> Iterator[None]:
     """Inside, networks and optimisers take their large products in this type."""
-    token = _precision.set(name)
+    before, _precision.name = _precision.name, name
     try:
         yield
     finally:
-        _precision.reset(token)
+        _precision.name = before
 
 
 def current_precision() -> str:
-    return _precision.get()
+    return _precision.name
 
 
 def is_halved(multiplications: int) -> bool:
     """Whether a product of this size is taken in bfloat16."""
-    return multiplications >= MIN_MULTIPLICATIONS and _precision.get() == "bfloat16"
+    return _precision.name == "bfloat16" and multiplications >= MIN_MULTIPLICATIONS
 
 
 def operand(matrix: Tensor, multiplications: int) -> Tensor:

@@ -1,1 +1,1 @@
-"""One run: its folder, its checkpoint, and the session that trains it."""
+"""One run: training it, resuming it and evaluating it."""

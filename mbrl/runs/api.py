@@ -7,12 +7,12 @@ from typing import Any
 
 from mbrl.config import Config
 from mbrl.config.references import Given
-from mbrl.config.resolve import changed, chosen_settings, normalize
+from mbrl.config.resolve import changed, chosen_settings, given_again, normalize
 from mbrl.errors import InputError
-from mbrl.runs.folder import Run
-from mbrl.runs.setup import by_key, configure, default_folder, given_again, settle
+from mbrl.runs.setup import by_key, configure, default_folder, settle
+from mbrl.store.folder import Run, settings_in
 
-__all__ = ["Run", "load_policy", "resume", "train"]
+__all__ = ["Run", "resume", "train"]
 
 AnyPath = str | os.PathLike[str]
 Function = Callable[..., Any]
@@ -62,7 +62,9 @@ def train(
     named |= by_key(task=task, reward=reward, termination=termination)
     named |= by_key(model=model, policy=policy, learner=learner, schedule=schedule)
     given = {key: value for key, value in named.items() if value is not None}
-    chosen = chosen_settings(normalize(settings or {}) | given, Path(config) if config else None)
+    chosen = chosen_settings(
+        normalize(settings or {}) | given, Path(config) if config else None, settings_in
+    )
     if isinstance(chosen.get("method"), Given):  # a learner's class, on real data alone
         chosen |= {"learner.kind": chosen["method"], "method": str(chosen["method"])}
     elif learner is not None and "method" not in chosen:
@@ -109,13 +111,6 @@ def resume(
     if run.is_complete and run.status == "complete" and config.steps == old.steps:
         return _already(run, quiet)
     return _finish(run, config, callbacks, quiet)
-
-
-def load_policy(path: AnyPath, **own: Function | None) -> Any:
-    """Released here too."""
-    from mbrl.runs import results
-
-    return results.load_policy(path, **own)
 
 
 def _already(run: Run, quiet: bool) -> Run:

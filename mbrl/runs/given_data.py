@@ -10,9 +10,10 @@ import numpy as np
 from mbrl.config import Config
 from mbrl.data import Batch
 from mbrl.errors import InputError, describe, import_extra
-from mbrl.runs.folder import Run
 from mbrl.runs.memory import BUFFER_COPIES, available_bytes
-from mbrl.runs.saved import SavedRun
+from mbrl.store.folder import Run
+from mbrl.store.saved import SavedRun
+from mbrl.tasks.actions import side_by_side
 from mbrl.tasks.spaces import Array, Spaces
 from mbrl.tasks.transitions import from_arrays, proper_name
 
@@ -95,7 +96,7 @@ def _from_minari(name: str, config: Config, spaces: Spaces) -> dict[str, Array]:
         columns = {
             "observation": seen[:-1],
             "next_observation": seen[1:],
-            "action": episode.actions,
+            "action": side_by_side(spaces.action_form, episode.actions, len(episode.rewards)),
         }
         columns |= {"reward": episode.rewards, "episode": np.full(len(episode.rewards), number)}
         episodes.append(

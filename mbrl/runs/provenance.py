@@ -11,14 +11,17 @@ from typing import Any
 import psutil
 import torch
 
-import mbrl
 from mbrl.config import Config
+from mbrl.config.derived import Sizes
 from mbrl.config.task_presets import preset_arguments
 from mbrl.nets.precision import has_bfloat16
 from mbrl.runs.setup import overrides
+from mbrl.version import __version__
 
 
-def describe_run(config: Config, device: torch.device, precision: str) -> dict[str, Any]:
+def describe_run(
+    config: Config, sizes: Sizes, device: torch.device, precision: str
+) -> dict[str, Any]:
     task = config.task
     packages = ("torch", "numpy", "gymnasium", "mujoco")
     return {
@@ -30,8 +33,9 @@ def describe_run(config: Config, device: torch.device, precision: str) -> dict[s
         "label": config.name,
         "seed": config.seed,
         "precision": precision,
-        "overrides": overrides(config),
-        "versions": {"dyna-mbrl": mbrl.__version__, "python": platform.python_version()}
+        "overrides": overrides(config, sizes),
+        "sizes": sizes,
+        "versions": {"dyna-mbrl": __version__, "python": platform.python_version()}
         | {name: version(name) for name in packages},
         "git_commit": _git_commit(),
         "hardware": {

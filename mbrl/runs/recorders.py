@@ -4,9 +4,9 @@ import copy
 import time
 from typing import Any
 
-from mbrl.runs import checkpoint
-from mbrl.runs.folder import Run
 from mbrl.runs.training import Row, Training
+from mbrl.store import checkpoint
+from mbrl.store.folder import Run
 
 
 def append_to_log(training: Training, row: Row) -> None:
@@ -19,13 +19,13 @@ class Checkpoints:
     """Holds a copy of a recent round's end, so that a stop in mid-round can save at once."""
 
     def __init__(self, run: Run, training: Training) -> None:
-        self.run, self.saved_steps, self.clock = run, training.real_steps, training.controller.clock
+        self.run, self.saved_steps, self.clock = run, training.real_steps, training.world.clock
         self.next_copy = 0.0
         self.unsaved: dict[str, Any] | None = None
 
     def __call__(self, training: Training, row: Row) -> None:
         start, every = time.monotonic(), training.config.checkpoint.every
-        clock, before = training.controller.clock, self.clock
+        clock, before = training.world.clock, self.clock
         self.clock = clock
         if clock // every > before // every or training.finished or clock == 0:
             self.unsaved = training.state_dict()

@@ -11,9 +11,9 @@ from mbrl.dynamics.trained import TrainedModel
 from mbrl.errors import InputError
 from mbrl.process_state import process_settings
 from mbrl.runs import evaluation
-from mbrl.runs.folder import Run
-from mbrl.runs.saved import SavedRun
 from mbrl.runs.setup import by_key
+from mbrl.store.folder import Run
+from mbrl.store.saved import SavedRun
 from mbrl.tasks.spaces import Array
 
 AnyPath = str | os.PathLike[str]

@@ -11,19 +11,19 @@ from mbrl.config.task_presets import preset_arguments
 from mbrl.errors import InputError, RunError, describe
 from mbrl.nets.precision import has_bfloat16
 from mbrl.process_state import process_settings
-from mbrl.runs import checkpoint
-from mbrl.runs.folder import Run, locked, update_info, write_atomically, write_settings
-from mbrl.runs.progress import Progress
 from mbrl.runs.provenance import describe_run
 from mbrl.runs.recorders import Checkpoints, append_to_log
 from mbrl.runs.setup import settle
 from mbrl.runs.signals import StopSignals
-from mbrl.runs.tensorboard import TensorBoard
 from mbrl.runs.training import Callback, Training
-from mbrl.runs.wandb_mirror import WandbMirror
+from mbrl.store import checkpoint
+from mbrl.store.folder import Run, locked, update_info, write_atomically, write_settings
 from mbrl.tasks.fingerprint import mismatch
 from mbrl.tasks.identity import identify
 from mbrl.tasks.source import TaskSource
+from mbrl.tracking.progress import Progress
+from mbrl.tracking.tensorboard import TensorBoard
+from mbrl.tracking.wandb_mirror import WandbMirror
 
 log = logging.getLogger("mbrl")
 
@@ -60,13 +60,13 @@ def _check_same_task(run: Run, identity: dict[str, Any]) -> None:
 
 
 def _open(run: Run, training: Training) -> None:
-    config, controller = training.config, training.controller
+    config, world = training.config, training.world
     if run.info_file.exists() and run.config_file.exists():
         _reopen(run, training)
     else:
-        described = describe_run(config, controller.device, controller.precision)
+        described = describe_run(training.asked, world.spaces.sizes, world.device, world.precision)
         update_info(run, status="running", made=training.identity, **described)
-        if controller.precision == "bfloat16" and not has_bfloat16(controller.device):
+        if world.precision == "bfloat16" and not has_bfloat16(world.device):
             log.warning("This device emulates bfloat16, very slowly. Use --precision auto.")
     write_settings(run, config)
     write_atomically(run.log_file, "".join(training.lines).encode())
@@ -80,8 +80,9 @@ def _open(run: Run, training: Training) -> None:
 
 def _reopen(run: Run, training: Training) -> None:
     config, old = training.config, run.config
-    settle(run, config.model_copy(update={"steps": old.steps}))  # another process may have begun
     _check_same_task(run, training.identity)
+    sizes = training.world.spaces.sizes  # another process may have begun, with other settings
+    settle(run, config.model_copy(update={"steps": old.steps}), sizes=sizes)
     if (old.threads, old.device) != (config.threads, config.device):
         log.warning("With other threads or another device, a resume is not exact to the bit.")
     if found := checkpoint.read_checkpoint(run):
@@ -95,17 +96,18 @@ def _reopen(run: Run, training: Training) -> None:
     if run.status == "stopped":  # asked to go on
         training.stopped = False
     _keep_precision(run, training)
-    update_info(run, status="running", error=None, made=run.info.get("made", training.identity))
+    made = run.info.get("made", training.identity)
+    update_info(run, status="running", error=None, made=made, sizes=sizes)
 
 
 def _keep_precision(run: Run, training: Training) -> None:
     """A run keeps its precision, unless it has moved to where that would be emulated."""
-    info, controller = run.info, training.controller
-    controller.precision = info.get("precision", "float32")
-    has_moved = info["hardware"].get("bfloat16") and not has_bfloat16(controller.device)
-    if controller.precision == "bfloat16" and has_moved:
+    info, world = run.info, training.world
+    world.precision = info.get("precision", "float32")
+    has_moved = info["hardware"].get("bfloat16") and not has_bfloat16(world.device)
+    if world.precision == "bfloat16" and has_moved:
         log.warning("This device has no bfloat16, so the run goes on in float32.")
-        controller.precision = "float32"
+        world.precision = "float32"
         update_info(run, precision="float32")
 
 
@@ -116,7 +118,7 @@ def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> N
             progress = Progress(f"{config.name} on {config.task.id}", config.clock_steps, quiet)
             mirror = stack.enter_context(closing(WandbMirror(run, config.wandb)))
             mirror.open()
-            stack.enter_context(closing(progress)).start(training.controller.clock)
+            stack.enter_context(closing(progress)).start(training.world.clock)
             keepers: list[Callback] = [append_to_log, checkpoints]
             viewers: list[Callback] = [mirror, progress]
             if config.tensorboard:

@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.config import Config, resolve
+from mbrl.config.derived import RULES, Sizes, derived, lifted_rules
 from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import method_settings
+from mbrl.config.parts import has_own_step
 from mbrl.config.presets import Settings
-from mbrl.config.references import FROM_PYTHON, Given
-from mbrl.config.resolve import changed, given_objects, lifted_bounds, normalize, validate
+from mbrl.config.references import FROM_PYTHON
+from mbrl.config.resolve import changed, given_objects, normalize, validate
 from mbrl.config.usage import unused
 from mbrl.errors import InputError, unknown
-from mbrl.runs.folder import FREE_TO_EDIT, Run
+from mbrl.store.folder import FREE_TO_EDIT, Run
 from mbrl.tasks.registry import proper_id
 
 log = logging.getLogger("mbrl")
@@ -32,7 +34,7 @@ SHAPES = (
     *("agent.hidden", "agent.activation", "agent.squash", "agent.state_std", "agent.critic_norm"),
     *("agent.critic_prior", "model.hidden", "model.width_per_input", "model.activation"),
     *("model.gated", "model.members", "model.elites", "model.probabilistic", "model.target"),
-    "model.joint_noise",
+    *("model.joint_noise", "agent.overreach"),
 )
 
 
@@ -64,14 +66,24 @@ def _lent_shapes(config: Config, chosen: Settings) -> Settings:
     return {k: v for k, v in to_settings(theirs).items() if k in keys and k.startswith(lent)}
 
 
-def overrides(config: Config) -> Settings:
-    """The settings that differ from the presets of the run's method and task."""
+def overrides(config: Config, sizes: Sizes | None = None) -> Settings:
+    """The settings that differ from the presets of the run's method, task and classes.
+
+    With `sizes`, a value that the presets would have derived is none of them.
+    """
     named = {"task.id": config.task.id, "method": config.method}
     if config.method.endswith(config.learner.kind):  # it may carry the method's class
         named["learner.kind"] = config.learner.kind
-    preset = to_settings(resolve(named))
-    found = {key: new for key, (_, new) in differences(preset, to_settings(config)).items()}
-    implied = lifted_bounds(found).items()
+    preset = resolve(named)
+    if has_own_step(config):
+        preset = changed(preset, {"model.noise_scale": 1})
+    pairs = differences(to_settings(preset), to_settings(config))
+    found = {key: new for key, (_, new) in pairs.items()}
+    implied = lifted_rules(found).items()
+    if sizes is not None:
+        in_force = differences(*(to_settings(derived(each, sizes)) for each in (preset, config)))
+        meant = in_force.keys() | lifted_rules(in_force)
+        found = {key: value for key, value in found.items() if key in meant}
     return {key: value for key, value in found.items() if (key, value) not in implied}
 
 
@@ -99,20 +111,6 @@ def by_key(**objects: Any) -> dict[str, Any]:
     return {OBJECTS[name]: value for name, value in objects.items()}
 
 
-def given_again(config: Config, objects: Mapping[str, Any]) -> Settings:
-    """Objects for a saved run's settings, by key, under the names that the run knows them by."""
-    found, settings = {}, to_settings(config)
-    for key, value in objects.items():
-        if value is None:
-            continue
-        if not callable(value):
-            raise InputError(f"{key} takes the class or function itself, not {value!r}.")
-        if not settings[key] or (key.endswith(".kind") and ":" not in settings[key]):
-            raise InputError(f"The run has no {key} of its own, so none can be given now.")
-        found[key] = Given(value, settings[key])
-    return found
-
-
 def folder_name(text: str) -> str:
     return re.sub(r"[^\w.=,+-]+", "_", text).strip("._") or "_"
 
@@ -122,7 +120,9 @@ def default_folder(config: Config, root: Path = Path("runs"), label: str | None 
     return root / task / folder_name(label or config.name) / f"seed-{config.seed}"
 
 
-def settle(run: Run, wanted: Config, chosen: Settings | None = None) -> Config:
+def settle(
+    run: Run, wanted: Config, chosen: Settings | None = None, sizes: Sizes | None = None
+) -> Config:
     """The settings to go on with. Refuses a folder that holds another run, or someone's files.
 
     A run keeps its own value of a setting that was neither `chosen` now nor when it began, since
@@ -138,8 +138,12 @@ def settle(run: Run, wanted: Config, chosen: Settings | None = None) -> Config:
         return wanted
     if not (run.config_file.exists() or run.checkpoint_file.exists()):
         return wanted
-    old, new = run.config, to_settings(wanted)
+    old = run.config
+    if known := sizes or run.info.get("sizes"):
+        old, wanted = derived(old, Sizes(*known)), derived(wanted, Sizes(*known))
+    new = to_settings(wanted)
     meant = {"task.id", "method", "seed", *(chosen or new), *run.info["overrides"]}
+    meant |= {key for rule, key in RULES.items() if rule in meant}
     conflicts = {
         key: pair
         for key, pair in differences(to_settings(old), new).items()

@@ -8,19 +8,23 @@ import numpy as np
 
 from mbrl.agents import Agent
 from mbrl.agents.trained import TrainedPolicy, export_policy, greedy, planning
-from mbrl.config import Config, annealed
-from mbrl.control import Controller, Outcome, Plan
+from mbrl.config import Config
+from mbrl.config.derived import derived
+from mbrl.control import Controller
+from mbrl.control.assembly import assemble
+from mbrl.control.scheduler import Scheduler
 from mbrl.control.schedules import make_schedule
-from mbrl.data import Batch, Buffer, Stateful
-from mbrl.data.packing import pack, unpack
+from mbrl.control.team import Team
+from mbrl.data import Batch, RealBuffer, Stateful
 from mbrl.data.seeds import seeded_globals
+from mbrl.data.state import NotBuilt
 from mbrl.dynamics import Dynamics
 from mbrl.errors import RunError, import_extra
 from mbrl.runs.evaluation import episodes
-from mbrl.runs.folder import Run, to_line
 from mbrl.runs.given_data import read_data
 from mbrl.runs.memory import check_memory
 from mbrl.runs.warm_start import start_from
+from mbrl.store.folder import Run, to_line
 from mbrl.tasks.identity import check_distinct, identify, warn_of_wrappers
 from mbrl.tasks.source import TaskSource
 
@@ -38,58 +42,67 @@ class Training:
         callbacks: Sequence[Callback] = (),
         memory: float = 0,  # in bytes, where it is not this process's
     ) -> None:
-        self.config, self.run, self.callbacks = config, run, callbacks
+        self.asked, self.run, self.callbacks = config, run, callbacks
         source = TaskSource(config.task)
         if config.tensorboard:
             import_extra("tensorboard", "tensorboard")
         with seeded_globals(config.seed, "evaluation task"):
-            self.schedule, self.eval_task = make_schedule(config), source.make(config.seed)
-        check_memory(config, self.eval_task.spaces, self.schedule.heads, memory)
-        self.controller = Controller(config, source, self.schedule.heads)
-        check_distinct([self.eval_task, *(each.task for each in self.controller.sources)])
+            self.eval_task = source.make(config.seed)
+            self.config = config = derived(config, self.eval_task.spaces.sizes)
+            schedule = make_schedule(config)
+        check_memory(config, self.eval_task.spaces, schedule.heads, memory)
+        self.heads = assemble(config, source, schedule.heads)
+        self.controller = Team(self.heads) if schedule.heads > 1 else self.heads[0]
+        self.world = self.controller.world
+        self.scheduler = Scheduler(schedule, self.world)
+        check_distinct([self.eval_task, *(head.real.task for head in self.heads)])
         warn_of_wrappers(self.eval_task)
         self.identity = identify(source, self.eval_task)
+        rule = source.rule(self.eval_task)
         self.task_facts = {
-            "termination_rule": source.rule(self.eval_task),
+            "termination_rule": rule if self.world.spaces.known_termination else None,
             "time_limit": self.eval_task.time_limit,
         }
         self.lines: list[str] = []
         self.eval_steps, self.cpu_seconds, self.wall_seconds = self.eval_task.steps, 0.0, 0.0
         self.stopped = False
-        self.plans: list[Plan] = []  # the latest, whose outcome the next real steps will show
         if run is None or not run.has_checkpoint:  # which would hold all of this
             if config.init_from:
-                start_from(self.controller)
+                start_from(self.heads)
             if config.data:
-                self.controller.take_in(read_data(config, self.controller.spaces))
+                self.world.take_in_given(read_data(config, self.world.spaces), self.agent)
         self.state_dict()  # refuses now what could not be saved later
+
+    @property
+    def leader(self) -> Controller:
+        """The head that is logged, evaluated and saved."""
+        return self.heads[self.scheduler.leader]
 
     @property
     def agent(self) -> Agent | None:
         """None for a planner alone."""
-        agent: Agent | None = self.controller.heads[self.schedule.leader].agent
-        return agent
+        return self.leader.averaged_agent
 
     @property
     def model(self) -> Dynamics | None:
-        return self.controller.model
+        return self.world.model
 
     @property
-    def real_buffer(self) -> Buffer:
-        return self.controller.real_buffer
+    def real_buffer(self) -> RealBuffer:
+        return self.world.real_buffer
 
     @property
     def fresh(self) -> Batch:
         """The real rows of the round that has just ended."""
-        return self.controller.fresh
+        return self.world.fresh
 
     @property
     def real_steps(self) -> int:
-        return self.controller.real_steps
+        return self.world.real_steps
 
     @property
     def finished(self) -> bool:
-        return self.stopped or self.controller.progress >= 1
+        return self.stopped or self.world.progress >= 1
 
     @property
     def owes_evaluation(self) -> bool:
@@ -113,71 +126,51 @@ class Training:
         self.wall_seconds += time.perf_counter() - wall
 
         seconds = {"cpu": self.cpu_seconds, "wall": self.wall_seconds}
-        seconds |= self.controller.stopwatch.seconds
+        seconds |= self.world.stopwatch.seconds
         row |= {f"time/{name}_seconds": round(value, 3) for name, value in seconds.items()}
         self.lines.append(to_line(row))
         return row
 
     def _ticks(self, every: int) -> tuple[int, int, bool]:
         """Changes at each multiple of so many steps, and when the offline rounds end."""
-        offline_steps = self.controller.clock - self.real_steps
-        return offline_steps // every, self.real_steps // every, self.controller.is_offline
+        offline_steps = self.world.clock - self.real_steps
+        return offline_steps // every, self.real_steps // every, self.world.is_offline
 
     def _totals(self) -> Row:
-        given = {"given_rows": self.controller.given_rows} if self.config.data else {}
+        given = {"given_rows": self.world.given_rows} if self.config.data else {}
         if self.config.offline.rounds:
-            given["offline_rounds"] = self.controller.offline_rounds
+            given["offline_rounds"] = self.world.offline_rounds
         return {
             "real_steps": self.real_steps,
-            "cyber_steps": self.controller.cyber_steps,
+            "cyber_steps": sum(head.cyber.steps for head in self.heads),
             "eval_steps": self.eval_steps,
             **given,
         }
 
     def _round(self) -> Row:
-        progress, schedule, observed = self.controller.progress, self.schedule, dict[str, float]()
-
-        def replan(outcome: Outcome) -> tuple[list[Plan], int]:
-            observed.update(schedule.observe(outcome))
-            self.plans = schedule.plan(progress)
-            return self.plans, schedule.leader
-
         with seeded_globals(self.config.seed, f"schedule {len(self.lines)}"):
-            is_first = not self.plans
-            self.plans = self.plans or schedule.plan(progress)
-            outcome = self.controller.round(
-                self.plans, schedule.leader, None if is_first else replan
-            )
-        if self.config.model.enabled and self.config.has_agent:
-            plan = self.plans[schedule.leader]
-            observed = {
-                "guided_resets": plan.guided_resets,
-                "stored_starts": plan.stored_starts,
-                "real_share": plan.real_share,
-                "horizon": plan.horizon or round(annealed(self.config.cyber.horizon, progress)),
-                "reward": outcome.reward,
-            } | observed
-        return outcome.metrics | {f"schedule/{name}": float(v) for name, v in observed.items()}
+            return self.controller.round(self.scheduler) | self.scheduler.metrics
 
     def _policy(self) -> TrainedPolicy:
-        controller, agent = self.controller, self.agent
-        if agent is not None and not self.config.plan.enabled:
-            return greedy(agent.policy, self.config)
-        assert controller.env is not None
-        return planning(controller.env, controller.spaces, self.config, agent, controller.precision)
+        world, agent, config = self.world, self.agent, self.config
+        if agent is not None and not config.plan.enabled:
+            return greedy(agent.policy, config, world.model)
+        assert world.env is not None
+        penalty = config.planning_penalty(self.real_steps)
+        return planning(world.env, config, agent, world.precision, penalty)
 
     def _exported_policy(self) -> dict[str, Any]:
-        """The contents of policy.pt. A planner's has its model and its critic."""
-        controller, agent = self.controller, self.agent
-        exported = export_policy(agent.policy if agent else None, controller.spaces, self.config)
-        if not self.config.plan.enabled or controller.env is None:
-            return exported
-        parts = {"env": controller.env.state_dict(), "agent": agent and agent.state_dict()}
-        facts = {"task": self.task_facts, "precision": controller.precision}
-        return exported | {"planner": parts | facts | {"discount": agent and agent.discount}}
+        """The contents of policy.pt. It has the model too where acting needs that."""
+        world, agent, plans = self.world, self.agent, self.config.plan.enabled
+        exported = export_policy(agent.policy if agent else None, world.spaces, self.config)
+        exported |= {"task": self.task_facts, "precision": world.precision}
+        exported |= {"discount": world.discount, "real_steps": self.real_steps}
+        if world.env is not None and (plans or world.env.model.has_own_state()):
+            exported["env"] = world.env.state_dict()
+        return exported | ({"agent": agent.state_dict()} if agent and plans else {})
 
     def _evaluate(self) -> Row:
-        with self.controller.stopwatch.phase("eval"):
+        with self.world.stopwatch.phase("eval"):
             played = episodes(self._policy(), self.eval_task, self.config)
             returns, lengths = np.array(list(played)).T
         self.eval_steps += int(lengths.sum())
@@ -199,34 +192,56 @@ class Training:
         return {
             "real_steps": self.real_steps,
             "stopped": self.stopped,
-            "task": self.task_facts,
             "policy": self._exported_policy(),
-            "controller": self.controller.state_dict(),
-            "schedule": self.schedule.state_dict(),
-            "plans": pack(list(self.plans)),
+            "world": self.world.state_dict(),
+            "heads": [head.state_dict() for head in self.heads],
+            "leader": self.scheduler.leader,
+            "scheduler": self.scheduler.state_dict(),
             "callbacks": self._stateful_callbacks().state_dict(),
             "log": "".join(self.lines),
             "totals": (self.eval_steps, self.cpu_seconds, self.wall_seconds),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.controller.load_state_dict(state["controller"])
-        self.schedule.load_state_dict(state["schedule"])
-        self.plans = unpack(state["plans"])
+        try:
+            self._load_parts(state)
+        except NotBuilt:  # a part builds its networks on first use: let it, then overwrite them
+            self.world.real_buffer.load_state_dict(state["world"]["real_buffer"]["parts"][0])
+            self._use_parts()
+            self._load_parts(state)
         if state["callbacks"] and (held := self._stateful_callbacks()).callbacks:
             held.load_state_dict(state["callbacks"])
         self.lines, self.stopped = state["log"].splitlines(keepends=True), state["stopped"]
         self.eval_steps, self.cpu_seconds, self.wall_seconds = state["totals"]
 
+    def _load_parts(self, state: dict[str, Any]) -> None:
+        self.world.load_state_dict(state["world"])
+        self.scheduler.load_state_dict(state["scheduler"])
+        for head, saved in zip(self.heads, state["heads"], strict=True):
+            head.load_state_dict(saved)
+            if head.agent is not None:
+                head.agent.discount = self.world.discount
+
+    def _use_parts(self) -> None:
+        world, buffer = self.world, self.world.real_buffer
+        slots = buffer.newest_slots(self.config.real.steps)
+        if world.model is not None:
+            world.model.fit(buffer.data.select(slots), buffer)
+        for learner in filter(None, (head.learner for head in self.heads)):
+            learner.update(world.states(slots), world.replay(), 0.0)
+
     def _stateful_callbacks(self) -> "_Callbacks":
         return _Callbacks([each for each in self.callbacks if hasattr(each, "state_dict")])
 
     def close(self) -> None:
-        self.controller.close()
+        for head in self.heads:
+            head.real.task.close()
         self.eval_task.close()
 
 
 class _Callbacks(Stateful):
+    checkpoint_keys = ("callbacks",)
+
     def __init__(self, callbacks: list[Callback]) -> None:
         self.callbacks = callbacks
 

@@ -5,19 +5,20 @@ from typing import Any
 
 from torch import Tensor
 
+from mbrl.config.derived import derived
 from mbrl.config.files import differences, to_settings
 from mbrl.control import Controller
 from mbrl.dynamics import EnsembleModel
 from mbrl.errors import InputError
-from mbrl.runs.folder import Run
-from mbrl.runs.saved import SavedRun, load_cyber_env
 from mbrl.runs.setup import SHAPES
+from mbrl.store.folder import Run
+from mbrl.store.saved import SavedRun, load_cyber_env
 
 log = logging.getLogger("mbrl")
 
 
-def start_from(controller: Controller) -> None:
-    config = controller.config
+def start_from(heads: list[Controller]) -> None:
+    world, config = heads[0].world, heads[0].config
     saved = SavedRun(Run(config.init_from), imports=False)
     refusal = f"Cannot start from {config.init_from}"
     shared = {
@@ -28,19 +29,22 @@ def start_from(controller: Controller) -> None:
         raise InputError(f"{refusal}: it has neither a model nor an agent that this run could use.")
     keys = {key for key in (*SHAPES, "agent.policy", "model.kind") if shared[key.split(".")[0]]}
     keys.add("task.action_repeat")
-    changes = differences(to_settings(saved.config), to_settings(config)).items()
+    changes = differences(
+        to_settings(derived(saved.config, saved.spaces.sizes)), to_settings(config)
+    ).items()
     named = [f"its {key} is {old!r}, not {new!r}" for key, (old, new) in changes if key in keys]
-    if difference := saved.spaces.difference(controller.spaces) or " and ".join(named):
+    if difference := saved.spaces.difference(world.spaces) or " and ".join(named):
         raise InputError(f"{refusal}: {difference}.")
 
     saved.real_buffer  # noqa: B018  # refuses a run that has learned nothing yet
     try:
-        for head in controller.heads if shared["agent"] else ():
-            head.agent.load_state_dict(saved.agent_state)
+        for head in heads if shared["agent"] else ():
+            for agent in filter(None, (head.agent, head.averaged_agent)):
+                agent.load_state_dict(saved.agent_state)
     except RuntimeError as error:
         kinds = f"{saved.config.learner.kind} is not one of {config.learner.kind}"
         raise InputError(f"{refusal}: an agent of {kinds}, with these settings.") from error
-    if (env := controller.env) is not None and shared["model"]:
+    if (env := world.env) is not None and shared["model"]:
         is_built_in = isinstance(env.model, EnsembleModel)
         load_cyber_env(env, _adapted(saved.env_state, env.state_dict(), is_built_in))
     elif env is not None:
@@ -48,14 +52,18 @@ def start_from(controller: Controller) -> None:
 
 
 def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
-    """The saved state with this run's random generators, and with no lead over its average.
+    """The saved state with this run's random generators, and its own count of members.
 
     With `resizes`, a network gains or loses its output for termination, as this task needs.
     """
     if isinstance(saved, dict) and isinstance(new, dict):
         if list(saved) == ["random"]:
             return new
-        kept = {key: new[key] for key in ("members", "recent_rows", "averaging") if key in new}
+        kept = {key: new[key] for key in ("members",) if key in new}
+        if "final_reward" in new and ("parts" in new["final_reward"]) != (
+            "parts" in saved.get("final_reward", ())
+        ):
+            kept |= {key: new[key] for key in ("final_reward", "terminates")}
         return {key: _adapted(item, new.get(key), resizes) for key, item in saved.items()} | kept
     if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):
         return [_adapted(*pair, resizes) for pair in zip(saved, new, strict=True)]

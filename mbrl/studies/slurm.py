@@ -15,7 +15,7 @@ from typing import Any
 from mbrl.config.files import to_settings
 from mbrl.errors import InputError, Interrupted, RunError, import_extra
 from mbrl.runs.api import train
-from mbrl.runs.folder import write_atomically
+from mbrl.store.folder import write_atomically
 from mbrl.studies.study import Job, Launch, Study
 
 log = logging.getLogger("mbrl")

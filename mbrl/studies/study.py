@@ -18,8 +18,8 @@ from mbrl.config.resolve import changed, normalize
 from mbrl.config.settings import Section
 from mbrl.config.values import Count, Positive, Size, Weight
 from mbrl.errors import InputError, unknown
-from mbrl.runs.folder import Run
 from mbrl.runs.setup import configure, default_folder, settle
+from mbrl.store.folder import Run
 
 MAX_RUNS = 10_000
 MAX_LABEL = 100  # characters of a folder's name

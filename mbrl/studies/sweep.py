@@ -7,12 +7,12 @@ from mbrl.config.files import to_toml
 from mbrl.config.settings import WandbSettings
 from mbrl.errors import InputError
 from mbrl.process_state import process_settings
-from mbrl.runs.folder import Run
-from mbrl.runs.progress import Progress
 from mbrl.runs.signals import StopSignals
+from mbrl.store.folder import Run
 from mbrl.studies.local import launch_locally
 from mbrl.studies.slurm import launch_on_slurm
 from mbrl.studies.study import Job, Study
+from mbrl.tracking.progress import Progress
 
 
 def check_tasks(jobs: list[Job], memory: float = 0) -> None:

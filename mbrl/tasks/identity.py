@@ -106,11 +106,10 @@ def _trace(task: Task, steps: int) -> list[float]:
     """A few numbers from a seeded episode under fixed actions."""
     spaces, random = task.spaces, np.random.default_rng(0)
     weights = random.uniform(0.5, 1.5, spaces.observation_size)
-    low, high = (0, 1) if spaces.discrete else spaces.bounds
     with seeded_globals(0, "trace"):
         trace: list[Any] = [task.reset(0) @ weights]
         for _ in range(steps):
-            action = low + (high - low) * random.random(spaces.action_size)
+            action = spaces.from_shares(random.random(spaces.action_size))
             observation, reward, terminated, truncated = task.step(spaces.for_env(action), 1)
             trace += [observation @ weights, reward]
             if terminated or truncated:

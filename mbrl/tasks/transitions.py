@@ -22,11 +22,9 @@ _NAMES = {  # the first four are needed
 
 
 def to_arrays(rows: Batch, episode: Tensor, spaces: Spaces) -> dict[str, Array]:
-    action = rows.task_action.numpy()
-    if spaces.discrete:
-        action = spaces.first_action + action.argmax(1)
-    else:
-        action = action.clip(*spaces.bounds).astype(spaces.action_dtype)
+    action, (kind, content) = spaces.to_entries(rows.task_action.numpy()), spaces.action_form
+    if kind not in ("Dict", "Tuple"):  # their entries need not share a type
+        action = (action[:, 0] if kind == "Discrete" else action).astype(content[1])
     return {
         "observation": rows.observation[:, : spaces.observed_size].contiguous().numpy(),
         "action": action,
@@ -111,10 +109,9 @@ def _flags(arrays: dict[str, Array], name: str) -> Array:
 
 
 def _within_bounds(task_action: Array, spaces: Spaces) -> Array:
-    if spaces.discrete:
-        return task_action
-    low, high = spaces.bounds
-    action: Array = (2 * task_action - low - high) / np.maximum(high - low, 1e-30)
+    low, high, action = np.array(spaces.low), np.array(spaces.high), task_action.astype(float)
+    continuous = action[:, : len(low)]
+    continuous[:] = (2 * continuous - low - high) / np.maximum(high - low, 1e-30)
     if (outside := (np.abs(action) > 1 + 1e-4).any(1)).any():
         row = outside.argmax()
         raise InputError(

@@ -8,19 +8,22 @@ import torch
 from matplotlib.figure import Figure
 from torch import Generator, Tensor
 
-from mbrl.agents.actors import make_actor
+from mbrl.agents.actors import make_actor, observing
 from mbrl.agents.planner import Planner
 from mbrl.analysis import canvas
 from mbrl.control.real import RealSource
-from mbrl.data import Batch, Scaler
+from mbrl.data import Batch, RealBuffer
+from mbrl.data.scaler import RESOLUTION
 from mbrl.data.seeds import derive_seed, make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv
-from mbrl.dynamics.cyber import until_first
+from mbrl.dynamics.rollout import until_first
+from mbrl.dynamics.states import with_states
 from mbrl.process_state import process_settings
-from mbrl.runs.folder import Run
-from mbrl.runs.saved import SavedRun
+from mbrl.store.folder import Run
+from mbrl.store.saved import SavedRun
 
 STEPS, HORIZON, SAMPLES, BINS, SHOWN_DIMENSIONS = 1000, 40, 32, 10, 6
+SPREAD_ROWS = 4000
 _REAL, _MODEL = {"color": "black"}, {"color": canvas.PALETTE[0]}
 
 
@@ -31,19 +34,21 @@ class Calibration(NamedTuple):
 
 
 def open_loop(env: CyberEnv, real: Batch, rows: Tensor, generator: Generator) -> Tensor:
-    """Next states when the real actions of [rollouts, time] rows are replayed in the model."""
+    """What the model foresees when the real actions of [rollouts, time] rows are replayed."""
     state, states = real.observation[rows[:, 0]], []
     for step in rows.T:
         state = env.step(state, real.task_action[step], generator).next_state
-        states.append(state)
+        states.append(env.model.decode(state))
     return torch.stack(states, 1)
 
 
-def error_by_horizon(env: CyberEnv, real: Batch, spread: Tensor, generator: Generator) -> Tensor:
+def error_by_horizon(
+    env: CyberEnv, real: Batch, truth: Tensor, spread: Tensor, generator: Generator
+) -> Tensor:
     """The error of the mean prediction, in deviations of the state, while episodes last."""
     rows = (torch.arange(0, real.rows, 5)[:, None] + torch.arange(HORIZON)).clamp(max=real.rows - 1)
     predicted = open_loop(env, real, rows.repeat(8, 1), generator).unflatten(0, (8, -1)).mean(0)
-    error: Tensor = ((predicted - real.next_observation[rows]) / spread).square().mean(-1)
+    error: Tensor = ((predicted - truth[rows]) / spread).square().mean(-1)
     inside = until_first(real.ended[rows])
     return ((error * inside).sum(0) / inside.sum(0)).sqrt()[inside.any(0)]
 
@@ -52,10 +57,10 @@ def calibration(env: CyberEnv, real: Batch, generator: Generator) -> Calibration
     """The spread of one step's samples (noise and disagreement) against the mean's error."""
     steps = [env.model.step(real.observation, real.task_action, generator) for _ in range(SAMPLES)]
     outcomes = torch.stack([step.outcome for step in steps])
-    variance, error = ((outcomes - outcomes[0]) / env.scaler.std).var(0), env.errors(real).square()
-    # The model does not speak for a given reward, or for the clock.
+    variance, error = ((outcomes - outcomes[0]) / env.units(real)).var(0), env.errors(real).square()
+    # A step need not state the reward's noise, and the clock is known.
     learned = torch.ones(error.shape[1], dtype=torch.bool)
-    learned[-1], learned[-2] = env.reward is None, not env.timed
+    learned[-1], learned[-2] = False, not env.timed
     variance, error = variance[:, learned], error[:, learned].flatten()
     bins = variance.flatten().argsort().tensor_split(BINS)
     predicted, actual = (
@@ -78,22 +83,27 @@ def diagnose_run(run: Run) -> str:
     saved = SavedRun(run)
     env, seed = saved.cyber_env(), derive_seed(saved.config.seed, "diagnosis")
     with closing(saved.task()) as task, seeded_globals(seed, "diagnosis"):
-        task.seed, collector = seed, RealSource(task, seed)
+        task.seed, source, rows = seed, RealSource(task, seed), RealBuffer(STEPS)
         if saved.config.has_agent:
-            actor = make_actor(saved.policy(), collector.random)
+            actor = make_actor(saved.policy(env.model), source.random)
         else:
-            actor = Planner(env, saved.spaces, saved.config, None, seed)
-        real = collector.collect(actor, STEPS).batch
+            actor = Planner(env, saved.config, None, seed)
+        rows.add(source.collect(observing(actor, env.model), STEPS).batch)
+    real, stored = with_states(env.model, rows, torch.arange(STEPS)), saved.real_buffer
 
-    generator, states = make_generator(seed, "diagnosis"), Scaler(saved.spaces.observation_size)
-    states.update(saved.real_buffer.data.observation)
-    errors = error_by_horizon(env, real, states.std, generator)
+    generator = make_generator(seed, "diagnosis")
+    seen = with_states(env.model, stored, stored.slots((SPREAD_ROWS,), generator)).observation
+    spread = env.model.decode(seen).std(0)
+    spread = spread.where(spread > RESOLUTION * env.model.decode(seen).abs().mean(0), torch.inf)
+    truth = rows.data if env.model.shows_observations() else real
+    real_next = truth.next_observation
+    errors = error_by_horizon(env, real, real_next, spread, generator)
     fit, reward_error = calibration(env, real, generator), env.errors(real)[:, -1].square().mean()
     length = int(until_first(real.ended[None, :HORIZON]).sum())
     samples = open_loop(env, real, torch.arange(length).repeat(SAMPLES, 1), generator)
     file = run.path / "diagnosis.png"
     with canvas.style():
-        figure = _figure(real.next_observation[:length], samples, errors, fit)
+        figure = _figure(real_next[:length], samples, errors, fit)
         figure.savefig(file)
         figure.savefig(file.with_suffix(".pdf"))
     coverage = "The model's steps do not vary, so it has no calibration to check."

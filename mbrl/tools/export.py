@@ -8,9 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from mbrl.errors import InputError, import_extra
-from mbrl.runs.folder import Run, write_atomically
 from mbrl.runs.given_data import MINARI
-from mbrl.runs.saved import SavedRun
+from mbrl.store.folder import Run, write_atomically
+from mbrl.store.saved import SavedRun
+from mbrl.tasks.actions import assembled
 from mbrl.tasks.spaces import Array
 
 
@@ -43,7 +44,7 @@ def _to_minari(arrays: dict[str, Array], name: str, saved: SavedRun) -> None:
             observations=np.vstack(
                 [arrays["observation"][rows], arrays["next_observation"][rows[-1]]]
             ),
-            actions=arrays["action"][rows].reshape(-1, *spaces.action_space().shape or ()),
+            actions=assembled(spaces.action_form, arrays["action"][rows].reshape(len(rows), -1)),
             rewards=arrays["reward"][rows],
             terminations=arrays["terminated"][rows],
             truncations=arrays["truncated"][rows],

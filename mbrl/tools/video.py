@@ -8,7 +8,7 @@ from typing import Any
 
 from mbrl.errors import InputError, describe, import_extra
 from mbrl.process_state import process_settings
-from mbrl.runs.folder import Run
+from mbrl.store.folder import Run
 from mbrl.tasks.control_suite import suite_environment
 
 _INSTALL = "install Debian's libosmesa6 (or libegl1 and libgl1-mesa-dri, with MUJOCO_GL=egl)"
@@ -34,7 +34,7 @@ def record(run: Run, file: Path, plan: bool = False) -> None:
     from gymnasium.envs.mujoco import MujocoEnv
 
     from mbrl.runs.evaluation import episodes
-    from mbrl.runs.saved import SavedRun
+    from mbrl.store.saved import SavedRun
 
     saved = SavedRun(run)
     config, policy, task = (

@@ -4,10 +4,9 @@ import torch
 
 from mbrl.agents.actors import make_actor
 from mbrl.agents.exploration import exploring_actor
-from mbrl.tasks import Spaces
-from tests.helpers import bandit_batch, exact_env, flat, holding, make_learner, train_tiny
+from tests.helpers import bandit_batch, box, exact_env, flat, holding, make_learner, train_tiny
 
-PLANE = Spaces(2, 2, (-1.0, -1.0), (1.0, 1.0))
+PLANE = box(2, (-1, -1), (1, 1))
 
 
 def test_explored_actions_have_the_higher_advantage_under_a_known_value_function():
@@ -16,7 +15,9 @@ def test_explored_actions_have_the_higher_advantage_under_a_known_value_function
         np.random.default_rng(0),
     )
     agent.value = lambda state: -(state**2).sum(-1)
-    actor = exploring_actor(make_actor(agent.policy, random), agent, exact_env(), 0.25, random)
+    actor = exploring_actor(
+        make_actor(agent.policy, random), agent, exact_env(spaces=PLANE), 0.25, random
+    )
     advantages = {True: [], False: []}
     for state in random.normal(size=(600, 2)).astype(np.float32):
         act = actor(state, None)

@@ -10,16 +10,16 @@ from mbrl.agents.actors import make_actor
 from mbrl.agents.planner import Planner, colouring
 from mbrl.cli import main
 from mbrl.config import resolve
-from mbrl.runs.saved import SavedRun
-from mbrl.tasks import Spaces
-from tests.helpers import LINE, ROOT, exact_env, make_learner, train_tiny
+from mbrl.dynamics import Step
+from mbrl.store.saved import SavedRun
+from tests.helpers import ROOT, discrete, exact_env, make_batch, make_learner, train_tiny
 
 WIDE = {"plan.horizon": 6, "plan.candidates": 400, "plan.elites": 20, "plan.iterations": 8}
 
 
-def planned(state, env, spaces=LINE, agent=None, **settings):
+def planned(state, env, agent=None, penalty=0, **settings):
     config = resolve({"method": "pets", "discount": 0.9} | WIDE | settings)
-    return Planner(env, spaces, config, agent, 0)(np.float32([state]), None)
+    return Planner(env, config, agent, 0, penalty=penalty)(np.float32([state]), None)
 
 
 @pytest.mark.parametrize(("exponent", "low", "high"), [(0, -0.01, 0.01), (2, 0.6, 0.95)])
@@ -40,8 +40,10 @@ def test_it_heeds_given_reward_and_termination():
 
 
 def test_discrete_actions():
-    env = exact_env(reward=lambda state, action: action @ torch.tensor([0.0, 0, 1, 0.5]))
-    assert planned(0, env, Spaces(1, 4)).task_action.tolist() == [0, 0, 1, 0]
+    env = exact_env(
+        reward=lambda state, action: action @ torch.tensor([0.0, 0, 1, 0.5]), spaces=discrete(1, 4)
+    )
+    assert planned(0, env).task_action.tolist() == [0, 0, 1, 0]
 
 
 def test_the_critic_closes_a_short_plan():
@@ -54,7 +56,7 @@ def test_the_critic_closes_a_short_plan():
 def test_a_plan_is_kept_and_shifted_within_an_episode_only():
     env = exact_env(reward=lambda state, action: -((action[:, 0] - 0.8) ** 2))
     few = {"plan.horizon": 4, "plan.candidates": 12, "plan.elites": 4, "plan.iterations": 1}
-    planner, state = Planner(env, LINE, resolve({"method": "pets"} | few), None, 0), np.float32([0])
+    planner, state = Planner(env, resolve({"method": "pets"} | few), None, 0), np.float32([0])
     fresh, carried = (
         np.mean([planner(state, memory).task_action for _ in range(40)])
         for memory in (None, state[:0])
@@ -65,7 +67,7 @@ def test_a_plan_is_kept_and_shifted_within_an_episode_only():
 def test_exploring_adds_the_policys_own_noise():
     agent = make_learner("ppo", {"discount": 0.9, "agent.initial_std": 0.3}).agent
     ordinary = make_actor(agent.policy, np.random.default_rng(0))
-    planner = Planner(exact_env(), LINE, resolve({"method": "dyna-mpc"}), agent, 0, ordinary)
+    planner = Planner(exact_env(), resolve({"method": "dyna-mpc"}), agent, 0, ordinary)
     actions = [planner(np.float32([0]), None).action for _ in range(200)]
     assert np.std(actions) == pytest.approx(0.3, abs=0.05)
 
@@ -119,7 +121,13 @@ def test_eval_plans_with_a_released_run(name, capsys):
 
 
 def test_eval_plans_with_discrete_options_and_refuses_a_run_without_a_model(capsys):
-    assert mbrl.evaluate(train_tiny("CartPole-v1", "dyna-hppo"), plan=True)[0] > 5
+    def paid(side):
+        return lambda state, action, following: action[:, side]
+
+    run = train_tiny("CartPole-v1", "dyna-hppo", reward=paid(0), settings={"plan.candidates": 64})
+    for side in (0, 1):  # the plan follows the reward, whatever the policy has learned
+        planner = SavedRun(run, {"task.reward": paid(side)}).trained_policy(plan=True)
+        assert [planner([0, 0, 0, 0]) for _ in range(5)] == [side] * 5
     assert main(["eval", str(ROOT / "tests/runs/format-1/hppo"), "--plan"]) == 2
     assert "has no model" in capsys.readouterr().err
 
@@ -127,4 +135,23 @@ def test_eval_plans_with_discrete_options_and_refuses_a_run_without_a_model(caps
 def test_of_the_plans_that_survive_the_one_that_strays_least_wins():
     env = exact_env(lambda state, action, following: following[:, 0] < -0.5)
     env.reward = lambda state, action, following: torch.ones(len(state))
+    env.observe(make_batch(next_observation=[[-1], [1]], reward=[1, 1]))
     assert planned(0, env).task_action == pytest.approx(0, abs=0.05)
+
+
+def test_a_plan_weighs_a_gain_against_a_small_risk():
+    def step(state, action, *_):
+        effort = (action[:, 0] + 1) / 2
+        return Step(state, 1 + 0.2 * effort, effort > 9, chance=0.3 * effort)
+
+    env = exact_env()
+    env.model.step = step
+    assert planned(0, env).task_action < -0.9
+
+
+@pytest.mark.parametrize(("penalty", "action"), [(0, 1), (2, 0.25)])
+def test_a_plan_pays_the_offline_penalty(penalty, action):
+    env = exact_env(reward=lambda state, action: action[:, 0])
+    env.disagreement = lambda state, action: action[:, 0] ** 2
+    found = planned(0, env, penalty=penalty, **{"plan.horizon": 1})
+    assert found.task_action == pytest.approx(action, abs=0.03)

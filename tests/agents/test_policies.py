@@ -6,10 +6,9 @@ from torch.testing import assert_close
 
 from mbrl.agents.actors import make_actor
 from mbrl.agents.distributions import Categorical, Gaussian, log_tanh_slope
-from mbrl.tasks import Spaces
-from tests.helpers import make_batch, make_learner
+from tests.helpers import box, discrete, make_batch, make_learner
 
-BOX = Spaces(3, 2, (2.0, -9.0), (3.0, 0.0))
+BOX = box(3, (2, -9), (3, 0))
 
 
 def test_distributions_agree_with_torchs(generator):
@@ -34,7 +33,7 @@ def test_distributions_agree_with_torchs(generator):
     ("method", "activation", "spaces"),
     [
         ("ppo", "tanh", BOX),
-        ("ppo", "hardswish", Spaces(3, 4)),
+        ("ppo", "hardswish", discrete(3, 4)),
         ("sac", "relu", BOX),
         ("td3", "silu", BOX),
         ("hppo", "tanh", BOX),
@@ -72,7 +71,7 @@ def test_dropout_uncertainty_is_larger_away_from_the_data(generator):
 
 def test_correlated_noise_keeps_its_deviation():
     policy = make_learner("ppo").agent.policy
-    actor = make_actor(policy, np.random.default_rng(0), correlation=0.7)
+    actor = make_actor(policy, np.random.default_rng(0), hold=0.7)
     noise = np.array([actor(np.zeros(1, np.float32), None).action[0] for _ in range(5000)])
     assert noise.std() == pytest.approx(1, abs=0.05)
     assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.7, abs=0.03)

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 from mbrl.cli import main
-from mbrl.runs.folder import update_info
+from mbrl.store.folder import update_info
 from tests.helpers import train_tiny
 
 

@@ -39,9 +39,10 @@ def test_files_as_editors_save_them(encoding):
     [
         ("seed = 1\nsteps = = 2", "my.toml is not valid TOML.*line 2"),
         ("[model]\nmembrs = 2", "my.toml.*Did you mean model.members"),
+        ("members = 2", r"Did you mean model.members\?$"),
+        ("n_envs = 2", r"Did you mean \S+ or \S+ or \S+\?$"),
         ("#" * 1_000_001, "over 1 MB"),
         ("discount = 1.5", "1.5 for discount"),
-        ("foresight = [0, 1]", "foresight must be above 0"),
         ("learner.entropy = [1, 0, 1.5]", "whole number of decisions"),
         ("steps = true", "for steps"),
         ("steps = 1.5", "for steps"),

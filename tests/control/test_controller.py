@@ -5,17 +5,12 @@ import torch
 from gymnasium.utils.env_checker import check_env
 
 import mbrl
-from mbrl.config import resolve
-from mbrl.control import Controller, Plan, TrainingProcessEnv
+from mbrl.control import Plan, TrainingProcessEnv
 from mbrl.tasks.termination import _RULES
-from tests.helpers import POINT, TINY, assert_identical, flat, train_tiny, weights
+from tests.helpers import POINT, TINY, Rounds, assert_identical, flat, train_tiny, weights
 from tests.toy_tasks import Point
 
 CYBER = Plan(real_share=0.2)
-
-
-def controller(settings=None, heads=1):
-    return Controller(resolve(TINY | {"task.id": POINT} | (settings or {})), heads=heads)
 
 
 @pytest.mark.parametrize("kind", ["fixed", "multi-head"])
@@ -32,30 +27,21 @@ def test_an_independent_counter_equals_the_logged_steps(kind):
     assert evaluation.steps == last["eval_steps"]
 
 
-def test_foresight_ramps_the_horizon_of_every_heads_discount():
-    settings = {"discount": 0.99, "foresight": [0.1, 1, 0.5], "steps": 80, "real.warmup": 0}
-    control, horizons = controller(settings | {"real.steps": 20}, heads=2), []
-    for _ in range(4):
-        control.round([Plan(), Plan()])
-        horizons += [1 / (1 - head.agent.discount) for head in control.heads]
-    assert horizons == pytest.approx([10, 10, 55, 55, 100, 100, 100, 100])
-
-
-def test_foresight_reaches_a_critic_that_the_learner_added():
-    control = controller({"method": "dyna-qprop", "discount": 0.99, "foresight": 0.1})
-    control.round([Plan()])
-    assert control.heads[0].learner.q.discount == pytest.approx(0.9)
+def test_the_discount_reaches_every_head_and_a_critic_that_the_learner_added():
+    run = Rounds({"method": "dyna-qprop", "episodes_ahead": 10, "real.warmup": 60}, heads=2)
+    logged = run.round(Plan(), Plan())["agent/discount"]
+    assert [head.learner.q.discount for head in run.heads] == [logged] * 2 == [1 - 1 / 51.5] * 2
 
 
 def test_cyber_rows_reach_only_the_bounded_simulation_buffer():
-    with_cyber, without = controller({"cyber.capacity": 50}), controller()
-    with_cyber.round([CYBER])
-    without.round([Plan()])
-    assert with_cyber.cyber_steps > 80 and without.cyber_steps == 0
+    with_cyber, without = Rounds({"cyber.capacity": 50}), Rounds()
+    with_cyber.round(CYBER)
+    without.round(Plan())
+    assert with_cyber.head.cyber.steps > 80 and without.head.cyber.steps == 0
     assert len(with_cyber.heads[0].simulation_buffer) == 50
     for part in (
-        lambda each: each.real_buffer.data,
-        lambda each: each.env.ensemble.state_dict(),
+        lambda each: each.world.real_buffer.data,
+        lambda each: each.world.model.ensemble.state_dict(),
         lambda each: each.heads[0].agent.policy.scaler.state_dict(),
         lambda each: each.heads[0].agent.reward_scaler.state_dict(),
     ):
@@ -81,44 +67,43 @@ def test_the_real_share_sets_the_cyber_steps_and_the_horizon_follows_its_ramp():
 
 @pytest.mark.parametrize("stored", [0, 0.3, 1])
 def test_rollouts_start_from_stored_states_with_the_planned_probability(stored):
-    run = controller()
-    run.round([Plan()])
-    marked = torch.full((1, 2), 99.0)
-    starts = run.heads[0].start_states(Plan(stored_starts=stored), 2000, run.real_buffer, marked)
+    run = Rounds()
+    run.round(Plan())
+    run.world.initial_observations = torch.full((1, 2), 99.0)
+    starts = run.head.cyber.starts(Plan(stored_starts=stored), 2000)
     assert (starts[:, 0] != 99).float().mean().item() == pytest.approx(stored, abs=0.03)
 
 
 def test_guided_resets_prefer_valuable_states_and_are_counted():
-    run = controller({"method": "ppo", "real.learn": True, "real.warmup": 600, "steps": 600})
+    run = Rounds({"method": "ppo", "real.learn": True, "real.warmup": 600, "steps": 600})
     run.heads[0].agent.value = lambda state, **_: state[:, 0].requires_grad_()
     run.heads[0].train = lambda *_: {}
-    outcome = run.round([Plan(guided_resets=1)])
-    assert run.sources[0].initial_states[:, 0].mean() > 0.7
-    assert 40 * 6 < outcome.metrics["real/resets"] <= 40 * 50
+    metrics = run.round(Plan(guided_resets=1))
+    assert run.world.initial_observations[:, 0].mean() > 0.7
+    assert 40 * 6 < metrics["real/resets"] <= 40 * 50
 
 
 def test_heads_share_every_real_row_once_and_keep_cyber_rows_private():
-    run = controller(heads=3)
+    run = Rounds(heads=3)
     for _ in range(3):
-        run.round([CYBER, CYBER, Plan()])
-    assert len(run.real_buffer.data.observation.unique(dim=0)) == run.real_steps == 70
+        run.round(CYBER, CYBER, Plan())
+    assert len(run.world.real_buffer.data.observation.unique(dim=0)) == run.world.real_steps == 70
     assert [len(head.simulation_buffer) > 0 for head in run.heads] == [True, True, False]
     assert [head.agent.policy.scaler.count for head in run.heads] == [70] * 3
 
 
 def test_a_head_acts_as_another_or_takes_over_its_agent():
-    run = controller({"real.learn": False}, heads=3)
+    run = Rounds({"real.learn": False}, heads=3)
     run.heads[2].agent.policy.net.layers[-1][1].data += 50
-    run.round([Plan(copy_from=2), Plan(act_as=2), Plan()])
-    assert run.real_buffer.data.action[10:].min() > 40
+    run.round(Plan(copy_from=2), Plan(act_as=2), Plan())
+    assert run.world.real_buffer.data.action[10:].min() > 40
     assert_identical(run.heads[0].agent.state_dict(), run.heads[2].agent.state_dict())
     assert flat(run.heads[1].agent.policy).max() < 40
 
 
 @pytest.mark.parametrize("task", _RULES)
 def test_every_task_trains_from_its_id(task, caplog):
-    method = "dyna-ppo" if task == "CartPole-v1" else "dyna"
-    run = train_tiny(task, method, steps=50, settings={"task.args.max_episode_steps": 20})
+    run = train_tiny(task, steps=50, settings={"task.args.max_episode_steps": 20})
     assert np.isfinite(run.final_return) and run.metrics[-1]["cyber_steps"] > 0
     is_reduced = task in ("Ant-v5", "Humanoid-v5")
     assert bool(run.info["task_args_from_preset"]) == is_reduced
@@ -143,17 +128,16 @@ def test_the_training_process_is_the_round_of_mbrl_train():
     assert [step[2] for step in steps] == [False] * 4 + [True]
     changes = np.diff([row["real/mean_reward"] for row in run.metrics[1:]])
     assert [step[1] for step in steps] == [*np.sign(changes), 0]
-    assert_identical(dict(env.controller.heads[0].agent.policy.state_dict()), weights(run))
+    assert_identical(dict(env.controller.averaged_policy.state_dict()), weights(run))
 
 
-def test_young_episodes_are_cut_short_and_still_bootstrap():
-    run = controller({"real.episode_steps": [4, 12, 0.3]})
-    for _ in range(2):
-        run.round([Plan()])
-    rows = run.real_buffer.data
-    new_episode = (rows.observation[1:] != rows.next_observation[:-1]).any(1).nonzero()[:, 0] + 1
-    assert new_episode.tolist() == [4, 8, 12, 16, 20, 24, 28, 40]
-    assert rows.truncated[new_episode - 1].all() and not rows.terminated.any()
+def test_short_episodes_alternate_with_whole_ones_and_still_bootstrap():
+    run = Rounds({"real.episode_steps": 9, "steps": 200})
+    for _ in range(5):
+        run.round(Plan())
+    rows, episode = run.world.real_buffer.by_episode()
+    assert episode.bincount().tolist() == [9, 9, 15, 9, 9, 15, 9, 9, 15, 9, 2]
+    assert rows.truncated.sum() == 10 and not rows.terminated.any()
 
 
 def test_more_rollouts_make_up_for_early_ends():
@@ -169,9 +153,9 @@ def test_more_rollouts_make_up_for_early_ends():
 def test_effort_multiplies_every_kind_of_update():
     counts = []
     for effort in (1, 2):
-        run = controller({"effort": effort})
-        metrics = [run.round([CYBER]).metrics for _ in range(2)][-1]
-        fitted = run.fitter.optimizer.count - TINY["model.first_updates"]
+        run = Rounds({"effort": effort, "cyber.by_merit": False})
+        metrics = [run.round(CYBER) for _ in range(2)][-1]
+        fitted = run.world.model.fitter.optimizer.count - TINY["model.first_updates"]
         counts.append([fitted, metrics["vg/updates"], run.heads[0].simulation_buffer.added])
     assert counts[1][:2] == [6, 32] == [2 * count for count in counts[0][:2]]
     assert counts[1][2] == pytest.approx(2 * counts[0][2], rel=0.2)

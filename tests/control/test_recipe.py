@@ -8,15 +8,15 @@ import mbrl
 from mbrl.config import resolve
 from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import METHODS
-from mbrl.control import Controller
+from mbrl.control import Plan
 from mbrl.dynamics.merit import excess_error, updated_merit
 from tests.helpers import (
     POINT,
+    Rounds,
     assert_identical,
     exact_env,
     flat,
     make_batch,
-    make_learner,
     timeless,
     train_tiny,
     weights,
@@ -50,50 +50,22 @@ def test_the_scale_of_the_reward_makes_no_difference(method):
 
 
 @pytest.mark.parametrize(
-    ("settings", "discount"),
-    [
-        ({"task.args.max_episode_steps": 2000}, 0.997),
-        ({"task.args.max_episode_steps": 1000, "task.action_repeat": 2}, 1 - 1 / 165),
-        ({"task.args.max_episode_steps": 20}, 0.98),
-        ({"task.args.max_episode_steps": 20, "discount": 0.999}, 0.999),
-    ],
+    ("longest", "rows", "horizon"),
+    [(5, 10**6, 50), (90, 10**6, 270), (90, 2000, 100), (10**5, 10**6, 1000)],
 )
-def test_the_discount_follows_the_time_limit_unless_it_is_chosen(settings, discount):
-    controller = Controller(resolve({"task.id": POINT} | settings))
-    assert controller.agent.discount == pytest.approx(discount)
+def test_the_horizon_grows_with_the_data_to_three_episodes_unless_it_is_chosen(
+    longest, rows, horizon
+):
+    assert 1 / (1 - resolve().discount_for(longest, rows)) == pytest.approx(horizon)
+    assert resolve({"discount": 0.9999}).discount_for(longest, rows) == 0.9999
 
 
-def test_foresight_leaves_a_short_task_its_horizon():
-    config = resolve({"foresight": 0.1})
-    assert config.for_time_limit(200).discount_at(0) == pytest.approx(0.98)
-    assert resolve({"foresight": 0.1, "discount": 0.98}).discount_at(0) == pytest.approx(0.8)
-
-
-@pytest.mark.parametrize(
-    ("rewards", "settings", "horizon"),
-    [
-        ([3, 5], {}, 200),
-        ([0, 2], {}, 1 / 0.003),
-        ([1, 1], {}, 100),
-        ([-3, -5], {}, 1 / 0.003),
-        ([3, 5], {"discount": 0.999}, 1000),
-    ],
-)
-def test_a_steady_reward_shortens_the_horizon_unless_it_is_chosen(rewards, settings, horizon):
-    learner = make_learner("dyna", settings | {"foresight": 1})
-    learner.agent.observe(make_batch(reward=torch.tensor(rewards).float()))
-    discount = learner.config.discount_at(0, learner.agent.reward_steadiness)
-    assert 1 / (1 - discount) == pytest.approx(horizon)
-
-
-def test_a_run_follows_the_steadiness_of_its_rewards():
-    def look(training, row):
-        discounts.append(training.agent.discount)
-
-    discounts = []
-    settings = {"foresight": 1, "task.args.reward_scale": -1, "task.args.max_episode_steps": 2000}
-    train_tiny(steps=50, settings=settings | {"max_stake": 1}, callbacks=[look])
-    assert discounts == pytest.approx([0.997, 0.99])
+def test_the_discount_in_force_is_logged():
+    used = []
+    look = [lambda training, row: used.append(training.agent.discount)]
+    run = train_tiny(settings={"task.args.max_episode_steps": 30}, callbacks=look)
+    assert [row["agent/discount"] for row in run.metrics[1:]] == used
+    assert used[-1] == pytest.approx(1 - 1 / 52.5)
 
 
 def test_the_noise_of_cyber_steps_follows_its_ramp():
@@ -105,10 +77,29 @@ def test_the_noise_of_cyber_steps_follows_its_ramp():
     assert plain[2]["cyber/mean_reward"] != noisy[2]["cyber/mean_reward"]
 
 
-@pytest.mark.parametrize(("settings", "width"), [({}, 27), ({"model.hidden": [200]}, 200)])
-def test_the_model_of_a_small_task_is_narrow_unless_its_size_is_chosen(settings, width):
-    controller = Controller(resolve({"task.id": POINT} | settings))
-    assert controller.model.ensemble.net.weight0.shape[-1] == width
+def test_a_derived_width_is_recorded_and_a_given_one_wins_also_over_that_record():
+    small = {"real.warmup": 30, "model.first_updates": 1, "schedule.kind": "no-cyber"}
+    derived = mbrl.train(POINT, steps=30, out="derived", settings=small)
+    given = mbrl.train(None, config=derived.config_file, settings={"model.hidden": [200]})
+    for run, hidden in ((derived, (27, 27, 27)), (given, (200,))):
+        assert run.config.model.hidden == hidden
+        assert mbrl.load_model(run).dynamics.ensemble.net.weight0.shape[-1] == hidden[0]
+    assert "model.hidden" not in derived.info["overrides"]
+
+
+def test_merit_is_scored_on_rows_that_the_model_has_not_learned(monkeypatch):
+    def excess(env, unseen, seen):
+        trained = run.world.real_buffer.data.select(torch.cat(slots).unique()).reward
+        scored.append((unseen.rows, torch.isin(unseen.reward, trained).sum().item()))
+        return 0
+
+    run, slots, scored = Rounds(), [], []
+    loss = run.world.model.loss
+    run.world.model.loss = lambda replay, own: slots.append(own.flatten()) or loss(replay, own)
+    monkeypatch.setattr("mbrl.control.world.excess_error", excess)
+    for _ in range(3):
+        run.round(Plan())
+    assert scored == [(22, 0), (23, 0)]
 
 
 @pytest.mark.parametrize(("gain", "merit"), [(1, 1), (-1, 0.5)])
@@ -121,7 +112,7 @@ def test_a_model_loses_merit_for_its_own_error_and_not_for_the_noise(gain, merit
     )
     env = exact_env(reward=lambda state, action: torch.zeros(len(state)))
     env.observe(real)
-    assert updated_merit(1, float(excess_error(env, real))) == merit
+    assert updated_merit(1, float(excess_error(env, real, real))) == merit
 
 
 @pytest.mark.parametrize("is_given", [False, True])
@@ -132,7 +123,7 @@ def test_no_merit_is_lost_on_a_constant_or_on_a_given_reward(is_given, generator
     if is_given:
         real, env.reward = real._replace(reward=state[:, 0]), lambda *step: 5 * step[1][:, 0]
     env.observe(real)
-    assert excess_error(env, real) == pytest.approx(0, abs=1e-6)
+    assert excess_error(env, real, real) == pytest.approx(0, abs=1e-6)
 
 
 def test_with_a_useless_model_the_agent_learns_from_real_data(caplog):

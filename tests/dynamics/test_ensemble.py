@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from mbrl.data import Buffer
-from mbrl.dynamics import CyberEnv, Fitter
-from mbrl.dynamics.fitting import mixing_matrix
-from tests.helpers import fitted_ensemble, holding, make_batch
+from mbrl.dynamics import CyberEnv
+from mbrl.dynamics.cyber import changes
+from mbrl.dynamics.fitting import Fitter, mixing_matrix
+from tests.helpers import fitted_model, holding, make_batch
 
 SCALES = torch.tensor([1e-3, 1e3])
 
@@ -25,14 +26,14 @@ def transitions(rows=1000, seed=0, noise=0.0):
 
 @pytest.fixture(scope="module")
 def ensemble():
-    return fitted_ensemble(transitions(), learn_termination=True)
+    return fitted_model(transitions(), learn_termination=True)
 
 
 @pytest.mark.parametrize(
     "settings", [{}, {"model.probabilistic": False}, {"model.target": "next", "model.elites": 2}]
 )
 def test_outputs_of_scale_a_thousandth_and_a_thousand_are_learned_alike(settings, generator):
-    ensemble, new = fitted_ensemble(transitions(), settings), transitions(seed=1)
+    ensemble, new = fitted_model(transitions(), settings), transitions(seed=1)
     step = ensemble.step(new.observation, new.task_action, generator)
     errors = ((step.next_state - new.next_observation) / SCALES).abs().median(0).values
     assert errors.max() < 0.03
@@ -41,26 +42,23 @@ def test_outputs_of_scale_a_thousandth_and_a_thousand_are_learned_alike(settings
 
 
 def test_without_the_output_scaler_the_small_output_is_lost(generator):
-    ensemble = fitted_ensemble(transitions(), {"model.scale_outputs": False})
+    ensemble = fitted_model(transitions(), {"model.scale_outputs": False})
     new = transitions(seed=1)
     step = ensemble.step(new.observation, new.task_action, generator)
     assert ((step.next_state - new.next_observation) / SCALES).abs().median(0).values[0] > 0.3
 
 
-def test_noise_is_learned_and_can_be_scaled_for_a_while(generator):
-    def deviations():
-        samples = env.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
-        return (samples / SCALES).std(0).tolist()
-
-    env = CyberEnv(fitted_ensemble(transitions(noise=0.3)))
-    with env.distorted(penalty=0, noise_scale=2):
-        assert deviations() == pytest.approx([0.6, 0.6], rel=0.2)
-    assert deviations() == pytest.approx([0.3, 0.3], rel=0.2)
+def test_noise_is_learned_and_can_be_scaled(generator):
+    model = fitted_model(transitions(noise=0.3))
+    for scale in (1, 2):
+        [noise] = model.draw_noise(1, 2000, generator, scale)
+        samples = model.step(torch.zeros(2000, 2), torch.zeros(2000, 1), noise).next_state
+        assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3 * scale] * 2, rel=0.2)
 
 
 @pytest.mark.parametrize(("is_joint", "correlation"), [(True, 1), (False, 0)])
 def test_joint_noise_moves_together_what_the_task_moves_together(is_joint, correlation, generator):
-    ensemble = fitted_ensemble(transitions(noise=0.3), {"model.joint_noise": is_joint})
+    ensemble = fitted_model(transitions(noise=0.3), {"model.joint_noise": is_joint})
     samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
     assert torch.corrcoef(samples.T)[0, 1] == pytest.approx(correlation, abs=0.1)
     assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3, 0.3], rel=0.2)
@@ -76,7 +74,7 @@ def test_noise_can_be_mixed_like_opposite_and_constant_errors(generator):
 @pytest.mark.parametrize("margin", [0, 0.1])
 def test_a_reward_passes_the_best_one_seen_by_its_margin_at_most(margin, generator):
     data = transitions()
-    ensemble = fitted_ensemble(data, {"model.reward_margin": margin, "model.first_updates": 100})
+    ensemble = fitted_model(data, {"model.reward_margin": margin, "model.first_updates": 100})
     far = ensemble.step(data.observation * 10, data.task_action, generator)
     worst, best = data.reward.aminmax()
     assert far.reward.max() == pytest.approx(best + margin * (best - worst))
@@ -86,18 +84,18 @@ def test_a_reward_passes_the_best_one_seen_by_its_margin_at_most(margin, generat
 @pytest.mark.parametrize(("rows_per_input", "decay"), [(0, 8), (1000, 8), (100, 8 * 300 / 1000)])
 def test_weight_decay_falls_as_rows_outnumber_the_inputs(rows_per_input, decay, generator):
     settings = {"model.weight_decay": 8, "model.rows_per_input": rows_per_input}
-    ensemble = fitted_ensemble(transitions(), settings | {"model.first_updates": 1})
+    ensemble = fitted_model(transitions(), settings | {"model.first_updates": 1}).ensemble
     weight = ensemble.net.weight0
     before = weight.detach().clone()
-    Fitter(ensemble, 100, generator).fit(
+    Fitter(ensemble, generator).fit(
         holding(transitions()), lambda *_: 0 * sum(w.sum() for w in ensemble.net.parameters())
     )
     torch.testing.assert_close(weight, before * (1 - 0.01 * decay))
 
 
-def test_termination_is_learned(ensemble, generator):
+def test_termination_is_learned(ensemble):
     new = transitions(seed=1)
-    predicted = ensemble.step(new.observation, new.task_action, generator).terminated
+    predicted = ensemble.mean(new.observation, new.task_action).terminated
     assert (predicted == new.terminated).float().mean() > 0.97
 
 
@@ -110,21 +108,23 @@ def test_every_row_keeps_its_own_prediction_with_five_members(ensemble, rows, ge
 
 
 def test_even_a_single_row_meets_every_member(generator):
-    ensemble = fitted_ensemble(
-        transitions(), {"model.probabilistic": False, "model.first_updates": 1}
-    )
+    ensemble = fitted_model(transitions(), {"model.probabilistic": False, "model.first_updates": 1})
     steps = (ensemble.step(torch.zeros(1, 2), torch.zeros(1, 1), generator) for _ in range(60))
     assert len({step.reward.item() for step in steps}) == 5
 
 
 def test_members_disagree_away_from_the_data(ensemble):
-    new = transitions(seed=1)
-    near, far = (ensemble.disagreement(new.observation * k, new.task_action * k) for k in (1, 10))
-    assert far.mean() > 5 * near.mean()
+    env, new = CyberEnv(ensemble), transitions(seed=1)
+    env.observe(new)
+    near, far = (env.disagreement(new.observation * k, new.task_action * k) for k in (1, 10))
+    assert near.mean() < 0.05 < far.mean() / 5
+    means = [ensemble.mean(new.observation, new.task_action, k).outcome for k in range(5)]
+    deviation = torch.stack(means).std(0, correction=0) / changes(new).std(0, correction=0)
+    torch.testing.assert_close(near, deviation.square().mean(1).sqrt(), rtol=0.01, atol=1e-4)
 
 
-def test_held_out_rows_are_never_trained_on_as_the_buffer_wraps(ensemble, generator):
-    fitter, buffer, trained, held_out = Fitter(ensemble, 30, generator), Buffer(110), set(), set()
+def test_held_out_rows_are_never_trained_on_as_the_buffer_wraps(ensemble):
+    fitter, buffer, trained, held_out = ensemble.fitter, Buffer(110), set(), set()
     for start in range(0, 500, 70):
         buffer.add(make_batch(reward=torch.arange(start, start + 70)))
         trained |= set(buffer.data.reward[fitter.training_slots(buffer)].flatten().tolist())
@@ -133,9 +133,44 @@ def test_held_out_rows_are_never_trained_on_as_the_buffer_wraps(ensemble, genera
     assert not trained & held_out
 
 
+def test_a_small_risk_is_sampled_at_its_chance(generator):
+    data = transitions(4000)
+    risk = 0.05 * (data.task_action[:, 0] + 1)
+    data = data._replace(terminated=torch.rand(4000, generator=generator) < risk)
+    model = fitted_model(data, {"method": "dyna"}, learn_termination=True)
+    step = model.step(data.observation, torch.full((4000, 1), 0.6), generator)
+    assert step.chance.mean().item() == pytest.approx(0.08, abs=0.02)
+    assert step.terminated.float().mean().item() == pytest.approx(
+        step.chance.mean().item(), abs=0.015
+    )
+
+
+@pytest.mark.parametrize("prize", [10, -10])
+def test_a_rare_reward_keeps_its_mean(prize, generator):
+    data = transitions(4000)
+    data = data._replace(reward=prize * (torch.rand(4000, generator=generator) < 0.02).float())
+    step = fitted_model(data, {"method": "dyna"}).step(
+        data.observation, data.task_action, generator
+    )
+    assert step.reward.mean().item() == pytest.approx(data.reward.mean().item(), rel=0.3)
+
+
+def test_a_payout_at_the_end_is_learned_apart_from_the_small_rewards(generator):
+    data = transitions(2000)
+    ends, small = data.observation[:, 1] > 2 * SCALES[1], data.task_action[:, 0]
+    data = data._replace(terminated=ends, reward=small + 500 * ends)
+    step = fitted_model(data, learn_termination=True).step(
+        data.observation, data.task_action, generator
+    )
+    assert (step.reward - small)[~step.terminated].abs().mean() < 0.05
+    assert step.reward[step.terminated].mean() == pytest.approx(500, abs=2)
+
+
 def test_a_bad_member_is_no_elite(generator):
     data = transitions()
-    ensemble = fitted_ensemble(data, {"model.elites": 4, "model.first_updates": 1})
+    ensemble = fitted_model(data, {"model.elites": 4, "model.first_updates": 1}).ensemble
     ensemble.net.layers[-1][1].data[0] += 30
-    Fitter(ensemble, 100, generator).fit(holding(data))
-    assert ensemble.predict(data.observation, data.task_action).mean.abs().max() < 10
+    Fitter(ensemble, generator).fit(holding(data))
+    assert (
+        ensemble.predict(ensemble.inputs(data.observation, data.task_action)).mean.abs().max() < 10
+    )

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from mbrl.config.parts import LEARNERS
-from mbrl.tasks import Spaces
-from tests.helpers import bandit_batch, exact_env, flat, holding, make_batch, make_learner
+from mbrl.dynamics.rollout import to_batch
+from tests.helpers import bandit_batch, discrete, exact_env, flat, holding, make_batch, make_learner
 
 QUICK = {
     "discount": 0.9,
@@ -30,7 +30,7 @@ def test_it_finds_the_best_continuous_action(method):
 
 @pytest.mark.parametrize("method", ["ppo", "trpo", "ppo-kl", "a2c", "hppo", "option-critic"])
 def test_it_finds_the_best_discrete_action(method):
-    learner = make_learner(method, QUICK, Spaces(1, 3))
+    learner = make_learner(method, QUICK, discrete(1, 3))
     for _ in range(60):
         batch = bandit_batch(learner, reward=lambda action: action[:, 2])
         learner.agent.observe(batch)
@@ -56,6 +56,8 @@ def test_reward_1_with_discount_09_and_a_time_limit_is_worth_10(method, source, 
         if source == "real":
             batch = make_batch(reward=torch.ones(40), truncated=torch.arange(40) % 4 == 3)
         else:
-            batch, _ = env.rollout(learner.agent.policy.decide, torch.zeros(10, 1), 4, generator)
+            with torch.no_grad():
+                rollout = env.roll_out(learner.agent.policy, torch.zeros(10, 1), 4, generator)
+            batch, _ = to_batch(rollout)
         learner.update(batch, holding(batch), 0)
     assert learner.agent.value(batch.observation).mean().item() == pytest.approx(10, abs=0.3)

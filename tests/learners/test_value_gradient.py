@@ -5,12 +5,20 @@ import torch
 from torch.testing import assert_close
 
 from mbrl.agents.exploration import action_gradient
-from mbrl.dynamics import CyberEnv
+from mbrl.dynamics import CyberEnv, Step
 from mbrl.learners import ValueGradient
 from mbrl.learners.tracking import track
 from mbrl.learners.value_gradient import TEMPERATURE_RATE, inverted
 from mbrl.nets.optimizer import gradients
-from tests.helpers import exact_env, fitted_ensemble, flat, make_batch, make_learner
+from tests.helpers import (
+    discrete,
+    exact_env,
+    fitted_model,
+    flat,
+    make_batch,
+    make_learner,
+    set_output,
+)
 
 STARTS = torch.linspace(-0.5, 0.5, 64)[:, None]
 
@@ -29,7 +37,8 @@ def value_gradient(env, settings=None):
 
 
 def first_return(vg, horizon, starts=STARTS):
-    return vg.returns(vg.unroll(starts, horizon, torch.Generator().manual_seed(1)))[0].mean()
+    rollout = vg.env.roll_out(vg.agent.policy, starts, horizon, torch.Generator().manual_seed(1))
+    return vg.returns(rollout)[0].mean()
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +48,7 @@ def learned_env():
     data = make_batch(
         observation=state, task_action=action, next_observation=state + action, reward=reward
     )
-    return CyberEnv(fitted_ensemble(data))
+    return CyberEnv(fitted_model(data))
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
@@ -62,6 +71,48 @@ def test_one_step_equals_the_stated_formula(generator):
     bias = vg.agent.policy.net.layers[-1][1]
     starts = STARTS[:20]
     assert_close(gradients(first_return(vg, 1, starts), [bias]), expected[:20].mean(0))
+
+
+def test_the_default_objective_and_its_gradient_worked_by_hand():
+    """Two steps of a = 1.1·tanh(0.5 + 0.2·ε), with r = 2a, a chance a/2 to end, and V = 10."""
+
+    def step(state, action, *_):
+        return Step(state, 2 * action[:, 0], action[:, 0] > 9, chance=action[:, 0] / 2)
+
+    env, learner = exact_env(), make_learner("dyna", {"vg.horizon": 2, "discount": 0.9})
+    env.model.step, agent = step, learner.agent
+    agent.value = lambda state, **_: 10 + 0 * state[:, 0]
+    agent.policy.draw_noise = lambda *_: torch.tensor([[[1.0]], [[-1.0]]])
+    set_output(agent.policy.net, [0.5, math.log(0.2)])
+    agent.observe(make_batch(reward=[1, 9]))  # the unit is their deviation, 4
+    vg = ValueGradient(agent, env, learner.config, learner.generator)
+
+    def by_hand(mean):
+        squashed = math.tanh(mean + 0.2), math.tanh(mean - 0.2)
+        first, second = (1.1 * each for each in squashed)
+        later = 2 * second + 0.9 * (1 - second / 2) * 10
+        total = 2 * first + 0.9 * (1 - first / 2) * (0.05 * 10 + 0.95 * later)
+        surprise = [math.log(0.2 * (1 - a * a) * math.tau**0.5) + 0.5 for a in squashed]
+        weight = 0.9 * 0.95 * (1 - 1.1 * math.tanh(0.7) / 2)  # the bonus never pays for surviving
+        return total / 4 + surprise[0] + weight * surprise[1]
+
+    rollout = vg.roll_out(torch.zeros(1, 1), 0, vg.generator)
+    objective, _ = vg.objective(rollout, vg.returns(rollout))
+    assert objective.item() == pytest.approx(by_hand(0.5), rel=1e-5)
+    slope = gradients(objective, [agent.policy.net.layers[-1][1]])[0].item()
+    assert slope == pytest.approx((by_hand(0.5001) - by_hand(0.4999)) / 0.0002, rel=1e-3)
+
+
+def test_it_learns_a_choice_by_its_likelihood():
+    spaces = discrete(1, 3)
+    env = exact_env(
+        reward=lambda state, action: action @ torch.tensor([0.0, 1, 0.5]), spaces=spaces
+    )
+    learner = make_learner("dyna-vg", {"vg.temperature": 0, "vg.learning_rate": 0.03}, spaces)
+    vg = ValueGradient(learner.agent, env, learner.config, learner.generator)
+    for _ in range(60):
+        vg.update(STARTS, 0)
+    assert learner.agent.policy.distribution(STARTS).log_probs[:, 1].exp().mean() > 0.8
 
 
 @pytest.mark.parametrize("invert", [False, True])
@@ -103,11 +154,11 @@ def test_a_non_finite_update_is_skipped_and_counted():
 
 def test_tracking_changes_nothing_and_both_estimates_agree(learned_env, generator):
     vg = value_gradient(learned_env, {"agent.initial_std": 0.3})
-    before, model = flat(vg.agent), flat(learned_env.ensemble)
+    before, model = flat(vg.agent), flat(learned_env.model.ensemble)
     metrics = track(vg, STARTS.repeat(100, 1), 0, generator)
     assert metrics["cosine"] > 0.9
     assert metrics["member_agreement"] > 0.9
     assert metrics["reward_grad_norm"] > metrics["value_grad_norm"] > 0
     assert torch.equal(flat(vg.agent), before)
     vg.update(STARTS, 0)
-    assert torch.equal(flat(learned_env.ensemble), model)
+    assert torch.equal(flat(learned_env.model.ensemble), model)

@@ -2,13 +2,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from mbrl.nets import Optimizer, Soap
+from mbrl.nets import Adam, Soap
 
 
 def test_it_equals_torchs_adam_with_clipping():
     ours, theirs = (torch.tensor([3.0, -2.0], requires_grad=True) for _ in range(2))
     optimizer, reference = (
-        Optimizer([ours], 5.0),
+        Adam([ours], 5.0),
         torch.optim.Adam([theirs], 0.2),
     )
     for _ in range(20):
@@ -20,7 +20,7 @@ def test_it_equals_torchs_adam_with_clipping():
     assert_close(ours, theirs)
 
 
-@pytest.mark.parametrize("kind", [Optimizer, Soap])
+@pytest.mark.parametrize("kind", [Adam, Soap])
 def test_a_non_finite_gradient_changes_nothing(kind):
     weight = torch.ones(2, 1, requires_grad=True)
     optimizer = kind([weight], 1.0)
@@ -34,10 +34,10 @@ def test_soap_solves_a_regression_on_correlated_inputs_where_adam_crawls(generat
     rotation = torch.linalg.qr(torch.randn(8, 8, generator=generator)).Q
     inputs = (torch.randn(1, 200, 8, generator=generator) * torch.logspace(0, -2, 8)) @ rotation
     truth, errors = torch.randn(1, 8, 16, generator=generator), {}
-    for kind in (Optimizer, Soap):
+    for kind in (Adam, Soap):
         weight = torch.zeros_like(truth, requires_grad=True)
         optimizer = kind([weight])
         for _ in range(200):
             optimizer.step((inputs @ (weight - truth)).square().mean(), 0.05)
         errors[kind] = (weight - truth).abs().mean()
-    assert errors[Soap] < errors[Optimizer] / 10
+    assert errors[Soap] < errors[Adam] / 10

@@ -3,14 +3,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import mbrl
-from mbrl.config import resolve
-from mbrl.control import Controller, Plan
+from mbrl.control import Plan
 from mbrl.nets import MLP
 from mbrl.nets import precision as module
 from mbrl.nets.gated import GatedMLP
 from mbrl.nets.optimizer import gradients
 from mbrl.nets.precision import padded_rows, precision
-from tests.helpers import POINT, TINY, fitted_ensemble, make_batch, timeless, train_tiny
+from tests.helpers import Rounds, fitted_model, make_batch, timeless, train_tiny
 
 
 @pytest.fixture
@@ -57,7 +56,7 @@ def test_a_change_of_a_thousandth_is_predicted_near_a_thousand(generator, every_
     following = state + 0.001 * action
     data = make_batch(observation=state, task_action=action, next_observation=following)
     with precision("bfloat16"):
-        step = fitted_ensemble(data, {"model.first_updates": 150}).step(state, action, generator)
+        step = fitted_model(data, {"model.first_updates": 150}).step(state, action, generator)
     assert (step.next_state - following).abs().mean() < 1e-4  # float32 resolves 6e-5 here
 
 
@@ -100,11 +99,11 @@ class Operations(TorchDispatchMode):
 
 
 def test_rollouts_and_value_gradients_never_read_a_value_back():
-    controller = Controller(resolve(TINY | {"task.id": POINT}))
-    controller.round([Plan()])
-    [head], starts = controller.heads, torch.ones(8, 2)
+    rounds = Rounds()
+    rounds.round(Plan())
+    head, starts = rounds.head, torch.ones(8, 2)
     with Operations() as operations:
-        controller.env.unroll(head.agent.policy.decide, starts, 3, head.generator)
+        rounds.world.env.roll_out(head.agent.policy, starts, 3, head.cyber.generator)
         head.value_gradient.update(starts, 0)
     waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
     assert len(operations.seen) > 200

@@ -57,7 +57,7 @@ def test_a_resumed_run_equals_a_straight_one(method, monkeypatch):
     whole_round = Controller.round
 
     def stopping_round(controller, *arguments):
-        if controller.real_steps >= 70:
+        if controller.world.real_steps >= 70:
             raise KeyboardInterrupt
         return whole_round(controller, *arguments)
 

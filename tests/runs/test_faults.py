@@ -9,7 +9,7 @@ import torch
 import mbrl
 from mbrl.cli import main
 from mbrl.learners import PPO
-from mbrl.runs.folder import locked
+from mbrl.store.folder import locked
 from tests.helpers import POINT, TINY, flags, python, timeless, train_tiny
 
 TRAIN = ["train", POINT, *flags(TINY), "--out=run"]

@@ -11,8 +11,16 @@ import torch
 import mbrl
 from examples.my_model import Linear
 from mbrl.cli import main
-from mbrl.runs.saved import SavedRun
-from tests.helpers import POINT, ROOT, assert_identical, assert_same_run, exact_env, train_tiny
+from mbrl.store.saved import SavedRun
+from tests.helpers import (
+    POINT,
+    ROOT,
+    assert_identical,
+    assert_same_run,
+    exact_env,
+    make_batch,
+    train_tiny,
+)
 from tests.toy_tasks import Awkward, Clock
 
 OFFLINE = {"offline.rounds": 4, "eval.every": 40}
@@ -144,8 +152,9 @@ def test_an_offline_run_goes_on_online_and_resumes_exactly_without_its_data(meth
 def test_the_penalty_worked_by_hand(generator):
     env = exact_env(reward=lambda state, action: torch.ones(len(state)))
     env.model.member_means = lambda state, action: torch.stack([state, -state]).expand(2, -1, 2)
-    env.penalty = 2
-    assert env.step(torch.tensor([[0.25]]), torch.zeros(1, 1), generator).reward.item() == 0.5
+    env.observe(make_batch(next_observation=[[-1], [1]], reward=[-1, 1]))
+    step = env.step(torch.tensor([[0.25]]), torch.zeros(1, 1), generator, penalty=2)
+    assert step.reward.item() == 0.5
 
 
 def test_the_penalty_acts_offline_only_and_needs_members(source):

@@ -21,7 +21,7 @@ from mbrl.config import resolve
 from mbrl.control import Plan, Schedule
 from mbrl.dynamics import Dynamics, Step
 from mbrl.learners import PPO, SAC, TD3
-from tests.helpers import LINE, assert_same_run, make_learner, train_tiny
+from tests.helpers import LINE, assert_same_run, train_tiny
 
 
 class LateNetwork(Dynamics):
@@ -152,6 +152,15 @@ class Flat(InNumpy):
         return Step(state, state[:, :1], torch.zeros(len(state), dtype=bool))
 
 
+class Recurrent(Policy):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.cell = nn.GRUCell(2, 4)
+
+    def remember(self, observation, memory, generator):
+        return self.cell(observation, memory)
+
+
 class Locked(PPO):
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -167,6 +176,8 @@ class Locked(PPO):
         ({"model": Linear, "method": "ppo"}, "model.kind needs a model"),
         ({"model": Linear, "settings": {"cyber.max_disagreement": 1}}, "needs members"),
         ({"policy": Shifted, "method": "td3"}, "subclass of DeterministicPolicy"),
+        ({"model": Linear, "settings": {"model.noise_scale": 2}}, "used as they come"),
+        *(({"policy": Recurrent, "method": m}, "remember has weights") for m in ("dyna", "sac")),
         ({"learner": Locked}, "Locked.guards.mine is a lock"),
     ],
 )
@@ -202,9 +213,11 @@ def test_a_subclass_inherits_defaults_and_checks_and_adds_its_own():
     assert train_tiny(method=Twin).config.real.random_warmup
 
 
-def test_a_policy_of_ones_own_keeps_correlated_noise(generator):
+def test_a_policy_of_ones_own_holds_its_noise(generator):
     actor = make_actor(Shifted(LINE, resolve(), generator), np.random.default_rng(0), 0.7)
-    noise = np.array([actor(np.zeros(1, np.float32), None).action[0] for _ in range(3000)])
+    acts = [actor(np.zeros(1, np.float32), None) for _ in range(3000)]
+    noise = np.array([act.action[0] for act in acts])
+    assert [act.on_policy for act in acts[1:]] == (np.diff(noise) != 0).tolist()
     assert (noise.mean(), noise.std()) == pytest.approx((0.5, 1), abs=0.1)
     assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.7, abs=0.04)
 
@@ -248,18 +261,6 @@ def test_a_callbacks_metric_must_be_a_number():
 
 def test_a_label_names_the_folder():
     assert train_tiny(out=None, label="ours v2").path.parts[-2] == "ours_v2"
-
-
-def test_released_names_still_work(generator):
-    class Bold(PPO):
-        def trust(self, rows):
-            return 2 * super().trust(rows)
-
-    learner = make_learner("dyna-ppo")
-    assert learner.trust(500) == 0.1
-    assert Bold(LINE, learner.config, generator).batch_weight(500) == 0.2
-    assert mbrl.nets.Optimizer is mbrl.nets.Adam
-    assert Policy(LINE, learner.config, generator, heads=3).net(torch.ones(1, 1)).shape == (1, 3)
 
 
 def test_a_callback_with_state_of_its_own_resumes():

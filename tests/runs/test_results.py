@@ -1,6 +1,5 @@
-"""What comes out of a run folder, of today's format and of the released one."""
+"""What comes out of a run folder."""
 
-import shutil
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,88 +9,8 @@ from gymnasium.utils.env_checker import check_env
 
 import mbrl
 from mbrl.cli import main
-from mbrl.config import methods
-from mbrl.runs.checkpoint import read_checkpoint
-from tests.helpers import ROOT, timeless, train_tiny
+from tests.helpers import timeless, train_tiny
 from tests.toy_tasks import Clock
-
-# What each run's policy did for the observation (0.6, 0.8, −1), in the release that wrote it.
-RELEASED = {"dyna": 0.17006345, "dyna-sac": 0.25550902, "multi-head": -0.09111223}
-RELEASED |= {"hppo": -0.01796908}
-
-
-def released(name):
-    return mbrl.Run(shutil.copytree(ROOT / "tests/runs/format-1" / name, name))
-
-
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_run_of_format_1_evaluates_resumes_and_reports(name, capsys):
-    run = released(name)
-    rows, steps = run.metrics, mbrl.analysis.load_curves(name)["real_steps"].tolist()
-    assert mbrl.load_policy(run)([0.6, 0.8, -1]) == pytest.approx(RELEASED[name], abs=1e-6)
-    assert main(["eval", name]) == 0
-    assert f"return {run.final_return:,.1f}" in capsys.readouterr().out
-    assert main(["resume", name, "--steps", "140"]) == 0
-    assert run.metrics[: len(rows)] == rows and run.metrics[-1]["real_steps"] == 140
-    assert run.config.precision == "float32"
-    assert mbrl.analysis.load_curves(name)["real_steps"].tolist() == [*steps, 140]
-    assert main(["report", name]) == 0
-
-
-@pytest.mark.parametrize("name", ["dyna", "dyna-sac", "multi-head"])
-def test_a_released_model_predicts_and_is_diagnosed(name):
-    run = released(name)
-    model, data = mbrl.load_model(run), mbrl.load_transitions(run)
-    following, _, terminated = model.predict(data["observation"], data["action"])
-    assert np.abs(following - data["next_observation"]).mean() < 0.3 and not terminated.any()
-    assert model.time_limit == run.config.task.args["max_episode_steps"]
-    assert main(["diagnose", name]) == 0
-
-
-def test_the_checkpoint_keeps_the_keys_of_format_2():
-    def keys(state, path=""):
-        inner = state.items() if isinstance(state, dict) else ()
-        inner = enumerate(state) if isinstance(state, list) else inner
-        skipped = ("data", "log", "plans")
-        found = (keys(item, f"{path}/{key}") for key, item in inner if key not in skipped)
-        return {path}.union(*found)
-
-    kept = mbrl.Run(shutil.copytree(ROOT / "tests/runs/format-2/dyna-mpc", "kept"))
-    new = mbrl.train("Pendulum-v1", "dyna-mpc", settings=kept.info["overrides"], quiet=True)
-    old_keys, new_keys = (keys(read_checkpoint(run)[0]) for run in (kept, new))
-    assert len(old_keys) > 200 and old_keys <= new_keys
-    assert mbrl.evaluate(kept) == [pytest.approx(kept.final_return, rel=0.05)]
-    assert mbrl.resume(kept, 140, quiet=True).is_complete
-
-
-def test_a_released_runs_episode_ends_are_inferred():
-    data = mbrl.load_transitions(released("hppo"))
-    assert np.flatnonzero(data["truncated"]).tolist() == [29, 59, 89]
-    data = mbrl.load_transitions(released("multi-head"))  # three heads, and a buffer that is full
-    within = data["episode"][1:] == data["episode"][:-1]
-    assert (data["observation"][1:] == data["next_observation"][:-1]).all(1).tolist() == [*within]
-    assert len(data["reward"]) == 90 and np.bincount(data["episode"]).max() == 12
-    assert data["truncated"].sum() == 6
-
-
-def test_a_released_command_is_not_refused_because_a_default_has_moved(monkeypatch):
-    run = released("dyna")
-    monkeypatch.setitem(methods.METHODS["dyna"].settings, "vg.temperature", 0.5)
-    run.policy_file.unlink()  # so that there is something left to do
-    command = run.info["overrides"]
-    before = run.config
-    assert mbrl.train("Pendulum-v1", out=run.path, settings=command).config == before
-    assert run.is_complete
-    without = {key: value for key, value in command.items() if key != "model.updates"}
-    for settings in (without, command | {"precision": "bfloat16"}):
-        with pytest.raises(mbrl.InputError, match="other settings"):
-            mbrl.train("Pendulum-v1", out=run.path, settings=settings)
-
-
-def test_released_and_new_seeds_are_pooled():
-    old = released("hppo")
-    mbrl.train("Pendulum-v1", "hppo", seed=1, settings=old.info["overrides"], quiet=True)
-    assert set(mbrl.analysis.load_curves(".")["method"]) == {"hppo"}
 
 
 @pytest.mark.parametrize("settings", [{}, {"schedule.kind": "multi-head", "real.capacity": 65}])
@@ -154,9 +73,15 @@ def test_evaluate_takes_a_factory_again_and_changes_nothing():
 
 def test_help_shows_the_chosen_methods_settings_and_defaults(capsys):
     with pytest.raises(SystemExit):
-        main(["train", "--help", "dm_control/cheetah-run-v0", "--method", "sac"])
+        main(["train", "--help-all", "dm_control/cheetah-run-v0", "--method", "sac"])
     lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
     assert lines["--agent.hidden"].endswith("[128,128]")
     assert lines["--task.action_repeat"].endswith("[2]")
     assert not {"--ppo.clip", "--model.members", "--learner.minibatch"} & lines.keys()
-    assert not list(Path().iterdir())
+    assert "offpolicy:" in lines and not list(Path().iterdir())
+
+
+def test_plain_help_shows_a_dozen_settings(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    assert capsys.readouterr().out.split("settings of dyna")[1].count("\n  --") == 12

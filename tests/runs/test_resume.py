@@ -8,7 +8,8 @@ import mbrl
 from mbrl.config.methods import METHODS
 from mbrl.config.parts import SCHEDULES
 from mbrl.control import Controller
-from mbrl.runs.checkpoint import read_checkpoint
+from mbrl.control.team import Team
+from mbrl.store.checkpoint import read_checkpoint
 from tests.helpers import (
     POINT,
     TINY,
@@ -31,6 +32,7 @@ CASES = [
     {"method": "dyna-ppo", "ppo.on_max_kl": "rollback", "learner.max_kl": 1e-4},
     {"method": "dyna-a2c", "a2c.shared_trunk": True, "task.termination": "learned"},
     *({"method": f"dyna-{m}", "task.id": "CartPole-v1"} for m in ("trpo", "hppo", "option-critic")),
+    {"method": "dyna", "task.id": "CartPole-v1", "task.termination": "learned"},
 ]
 
 
@@ -38,15 +40,16 @@ CASES = [
 def test_a_resumed_run_equals_a_straight_one(case, monkeypatch):
     task, settings = case.get("task.id", "Pendulum-v1"), PENDULUM | case
     straight = train_tiny(task, None, "straight", settings)
-    whole_round, stops = Controller.round, [70, 130]
+    kind = Team if case.get("schedule.kind") == "multi-head" else Controller
+    whole_round, stops = kind.round, [70, 130]
 
     def stopping_round(controller, *arguments):
         outcome = whole_round(controller, *arguments)
-        if stops and controller.real_steps >= stops[0]:
+        if stops and controller.world.real_steps >= stops[0]:
             raise KeyboardInterrupt(stops.pop(0))
         return outcome
 
-    monkeypatch.setattr(Controller, "round", stopping_round)
+    monkeypatch.setattr(kind, "round", stopping_round)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             train_tiny(task, None, "stopped", settings)

@@ -10,8 +10,8 @@ import wandb
 import mbrl
 from mbrl.cli import main
 from mbrl.config.files import flatten, read_toml
-from mbrl.runs import wandb_mirror, wandb_runs
 from mbrl.studies.study import read_study
+from mbrl.tracking import wandb_mirror, wandb_runs
 from tests import wandb_server as stand_in
 from tests.helpers import POINT, TINY, assert_same_run, python, timeless, train_tiny
 

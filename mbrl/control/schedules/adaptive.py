@@ -19,6 +19,8 @@ DISAGREEMENT_FACTOR = 4.0  # cyber against real disagreement, where cyber traini
 class Adaptive(Fixed):
     """Scales the fixed plan's cyber training by a trust from 0 to 1."""
 
+    checkpoint_keys = ("trust", "error", "max_disagreement", "last_returns")
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.trust = 0.0  # no evidence yet

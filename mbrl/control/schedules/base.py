@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mbrl.data.seeds import derive_seed
 
 
 class Schedule(Stateful, Configurable, ABC):
+    checkpoint_keys: ClassVar[tuple[str, ...]] = ("random",)
     heads = 1  # agents that share the real budget
     leader = 0  # the head that is evaluated, logged and saved
 

@@ -15,6 +15,8 @@ DISCOUNT, LEARNING_RATE = 0.5, 0.01
 
 
 class DQN(Schedule):
+    checkpoint_keys = ("net", "optimizer", "memory", "progress", "action")
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.net = MLP([1, 8, 8, 8], "tanh", make_generator(config.seed, "dqn"), output_gain=0.1)

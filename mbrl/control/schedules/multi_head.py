@@ -27,6 +27,10 @@ def skewness(scores: list[float]) -> float:
 
 class MultiHead(Schedule):
     heads = 3
+    checkpoint_keys = (
+        *("dqn", "leader", "rounds", "skewness", "transfer"),
+        *("ranks", "scores", "unranked", "referring"),
+    )
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

@@ -15,6 +15,8 @@ DISCOUNT, LEARNING_RATE = 0.5, 0.02
 
 
 class Reinforce(Schedule):
+    checkpoint_keys = ("generator", "net", "optimizer", "window", "progress", "action")
+
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.generator = make_generator(config.seed, "reinforce")

@@ -10,9 +10,9 @@ from typing import Any
 from mbrl.config.resolve import changed
 from mbrl.config.settings import WandbSettings
 from mbrl.errors import InputError, RunError, describe
-from mbrl.runs.folder import Row, Run, locked
-from mbrl.runs.wandb_client import client, forced_mode
-from mbrl.runs.wandb_runs import CallersRun, OwnRun, start
+from mbrl.store.folder import Row, Run, locked
+from mbrl.tracking.wandb_client import client, forced_mode
+from mbrl.tracking.wandb_runs import CallersRun, OwnRun, start
 
 log = logging.getLogger("mbrl")
 FINISH_SECONDS, UPLOAD_SECONDS = 10, 3600  # after a training, and where there is much to send

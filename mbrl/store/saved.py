@@ -2,38 +2,35 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import torch
 
 from mbrl.agents import Policy
 from mbrl.agents.trained import TrainedPolicy, greedy, import_policy, planning
 from mbrl.config.files import flatten, from_toml
 from mbrl.config.references import FROM_PYTHON, Given
-from mbrl.config.resolve import changed, validate
+from mbrl.config.resolve import changed, given_again, validate
 from mbrl.control.assembly import make_learner, make_model
 from mbrl.data.episodes import RealBuffer
 from mbrl.data.packing import unpack
 from mbrl.data.seeds import seeded_globals
 from mbrl.data.state import NotBuilt
-from mbrl.dynamics import CyberEnv
+from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.trained import TrainedModel
 from mbrl.dynamics.trial import fit_invented_rows
 from mbrl.errors import InputError
 from mbrl.nets.precision import has_bfloat16
-from mbrl.runs.checkpoint import load, read_checkpoint
-from mbrl.runs.folder import Run
-from mbrl.runs.setup import given_again
+from mbrl.store.checkpoint import load, read_checkpoint
+from mbrl.store.folder import Run
 from mbrl.tasks import Spaces
 from mbrl.tasks.source import TaskSource, transition_function
 from mbrl.tasks.spaces import Array
 from mbrl.tasks.task import Task
-from mbrl.tasks.termination import TransitionFunction, rule_function, rule_name
+from mbrl.tasks.termination import TransitionFunction, rule_function
 from mbrl.tasks.transitions import to_arrays
 
 log = logging.getLogger("mbrl")
@@ -49,12 +46,11 @@ class SavedRun:
         self, path: Run | Path, objects: Mapping[str, Any] | None = None, imports: bool = True
     ) -> None:
         self.run, self.imports, self.is_file = Run(path), imports, Path(path).is_file()
-        if not self.is_file:
-            config = self.run.config
-        elif "config" in self.exported:
-            config = validate(flatten(from_toml(self.exported["config"])))
-        else:  # format 1
-            config = validate(flatten(self.exported["settings"]))
+        config = (
+            validate(flatten(from_toml(self.exported["config"])))
+            if self.is_file
+            else self.run.config
+        )
         self.config = changed(config, given_again(config, objects or {}) | {"device": "cpu"})
 
     @cached_property
@@ -74,37 +70,44 @@ class SavedRun:
             log.warning("Using the policy in the checkpoint of %s, at %d steps.", run.path, steps)
             return dict(self.checkpoint["policy"])
         contents = load(file)
-        if contents is None or "policy" not in contents:
+        if contents is None:
             raise InputError(f"{file} is damaged, or is not a policy. It was not loaded.")
         return dict(contents["policy"])
 
     @cached_property
-    def spaces(self) -> Spaces:
-        has_policy = self.is_file or "exported" in vars(self)
-        return Spaces(**(self.exported if has_policy else self.checkpoint["policy"])["spaces"])
+    def _described(self) -> dict[str, Any]:
+        """What both files say of the task. A policy.pt that holds a model needs no other."""
+        has_policy = self.is_file or "env" in vars(self).get("exported", ())
+        return self.exported if has_policy else dict(self.checkpoint["policy"])
 
-    def policy(self) -> Policy:
-        return import_policy(self.exported, self.config, self._usable(self.config.agent.policy))
+    @cached_property
+    def spaces(self) -> Spaces:
+        return Spaces(**self._described["spaces"])
+
+    def policy(self, model: Dynamics | None = None) -> Policy:
+        """It sees that model's state."""
+        saved, own = self.exported, self._usable(self.config.agent.policy)
+        spaces = model.agent_spaces if model else Spaces(**saved["spaces"])
+        return import_policy(saved, spaces, self.config, own)
 
     def trained_policy(self, plan: bool = False) -> TrainedPolicy:
         """Plans if the run did, or with `plan`."""
-        config, held = self.config, self.exported.get("planner")
-        if not (plan or held):
-            return greedy(self.policy(), config)
-        env, agent = self.cyber_env(held), None
+        config, held = self.config, self.exported
+        if not (plan or config.plan.enabled):
+            model = self._bare_env(held["env"]).model if "env" in held else None
+            return greedy(self.policy(model), config, model)
+        held = held if config.plan.enabled else self.checkpoint["policy"]
+        env, agent = self.cyber_env(held.get("env")), None
         if config.has_agent:
             self._require("learner.kind", "learner")
             self._require("agent.policy", "policy")
-            facts = held["task"] if held else self._task_facts
-            bounded = config.for_time_limit(facts["time_limit"])
             with seeded_globals(config.seed, "building"):
-                agent = make_learner(self.spaces, bounded, torch.Generator()).agent
-            agent.load_state_dict(held["agent"] if held else self.agent_state)
-            end = config.moment(config.clock_steps)
-            final = bounded.discount_at(end, agent.reward_steadiness)
-            agent.discount = held["discount"] if held else final
-        is_halved = held and held["precision"] == "bfloat16" and has_bfloat16(torch.device("cpu"))
-        return planning(env, self.spaces, config, agent, "bfloat16" if is_halved else "float32")
+                agent = make_learner(env.model.agent_spaces, config, torch.Generator()).agent
+            agent.load_state_dict(held.get("agent") or self.agent_state)
+            agent.discount = held["discount"]
+        is_halved = held["precision"] == "bfloat16" and has_bfloat16(torch.device("cpu"))
+        precision = "bfloat16" if is_halved else "float32"
+        return planning(env, config, agent, precision, config.planning_penalty(held["real_steps"]))
 
     def task(self, **extra: Any) -> Task:
         return TaskSource(self.config.task).make(self.config.seed, **extra)
@@ -112,7 +115,7 @@ class SavedRun:
     @cached_property
     def real_buffer(self) -> RealBuffer:
         buffer = RealBuffer(self.config.real.capacity)
-        buffer.load_state_dict(self.checkpoint["controller"]["real_buffer"]["parts"][0])
+        buffer.load_state_dict(self.checkpoint["world"]["real_buffer"]["parts"][0])
         if not len(buffer):
             raise InputError(f"{self.run.path} has no real data yet, and so no fitted model.")
         return buffer
@@ -122,42 +125,42 @@ class SavedRun:
 
     @property
     def env_state(self) -> Any:
-        return self.checkpoint["controller"]["env"]["parts"][0]
+        return self.checkpoint["world"]["env"]["parts"][0]
 
     @property
-    def agent_state(self) -> Any:
-        leader = self.checkpoint["schedule"].get("leader", {"data": 0})["data"]
-        return self._heads[leader]["learner"]["parts"][0]["agent"]["parts"][0]
+    def agent_state(self) -> dict[str, Any]:
+        """The leader's, with the policy that is evaluated."""
+        head = self.checkpoint["heads"][self.checkpoint["leader"]]
+        policy = {f"policy.{name}": w for name, w in self.checkpoint["policy"]["weights"].items()}
+        return dict(head["learner"]["parts"][0]["agent"]["parts"][0]) | policy
 
     def cyber_env(self, held: Mapping[str, Any] | None = None) -> CyberEnv:
-        """From the checkpoint, or from what a planner's policy.pt holds."""
-        config = self.config
-        if not config.model.enabled:
-            raise InputError(f"{self.run.path} is a run of {config.method}, which has no model.")
-        self._require("model.kind", "model")
-        rule = (held["task"] if held else self._task_facts)["termination_rule"]
-        is_given = config.task.termination not in ("", "learned")
-        spaces = replace(self.spaces, known_termination=bool(rule) or is_given)
-        reward = self._function("reward", "it predicts its learned reward")
-        termination = self._function("termination", "no step terminates") if is_given else None
-        model = make_model(spaces, config, torch.device("cpu"))
-        env = CyberEnv(model, reward, termination or rule_function(rule), spaces.timed)
-        load_cyber_env(env, held["env"] if held else self.env_state)
+        """From the checkpoint, or from the state that a policy.pt holds."""
+        if not self.config.model.enabled:
+            raise InputError(
+                f"{self.run.path} is a run of {self.config.method}, which has no model."
+            )
+        env = self._bare_env(held or self.env_state)
         if not (held or env.is_fitted):
             raise InputError(f"{self.run.path} has no fitted model yet.")
+        env.reward = self._function("reward", "it predicts its learned reward")
+        if ":" in self.config.task.termination:
+            env.termination = self._function("termination", "no step terminates")
+        else:
+            env.termination = rule_function(self._task_facts["termination_rule"])
         return env
 
     def trained_model(self) -> TrainedModel:
-        env, sources = self.cyber_env(), (head["source"]["parts"][0] for head in self._heads)
-        starts = torch.cat([unpack(source["initial_states"]["data"]) for source in sources])
+        env, starts = self.cyber_env(), self.checkpoint["world"]["initial_observations"]["data"]
         limit = self._task_facts["time_limit"] or self._seen_time_limit()
         decisions = -(-limit // self.config.task.action_repeat)
-        return TrainedModel(env, self.spaces, starts.numpy(), decisions)
+        return TrainedModel(env, self.spaces, unpack(starts).numpy(), decisions)
 
-    @property
-    def _heads(self) -> Any:
-        [trainer] = self.checkpoint["controller"]["trainer"]["parts"]
-        return trainer.get("heads", {"parts": [trainer]})["parts"]
+    def _bare_env(self, state: Mapping[str, Any]) -> CyberEnv:
+        self._require("model.kind", "model")
+        env = CyberEnv(make_model(self.spaces, self.config, torch.device("cpu")))
+        load_cyber_env(env, state)
+        return env
 
     def _require(self, key: str, argument: str) -> None:
         reference = attrgetter(key)(self.config)
@@ -167,21 +170,9 @@ class SavedRun:
                 f"pass that class as {argument}=."
             )
 
-    @cached_property
+    @property
     def _task_facts(self) -> dict[str, Any]:
-        if "task" in self.checkpoint:
-            return dict(self.checkpoint["task"])
-        # Format 1 did not record them. A learned termination shows as one more output.
-        task, model = self.config.task, self.config.model
-        name, env = task.id.rpartition(":")[2], self.env_state
-        [weights] = env["model"]["parts"][0]["fitter"]["parts"][0]["ensemble"]["parts"]
-        targets = (self.spaces.observation_size + 1) * (1 + model.probabilistic)
-        is_known = weights[f"net.bias{len(model.hidden)}"].shape[-1] == targets
-        spec = None if task.id.startswith(FROM_PYTHON) else gym.registry.get(name)
-        return {
-            "termination_rule": rule_name(name, task.args) if is_known else None,
-            "time_limit": task.args.get("max_episode_steps", spec and spec.max_episode_steps),
-        }
+        return dict(self._described["task"])
 
     def _seen_time_limit(self) -> int:
         """For a task that states none: how long its evaluations last, if it never terminates."""

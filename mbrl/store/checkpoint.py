@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
+from mbrl.config import Config
 from mbrl.errors import InputError
-from mbrl.runs.folder import FORMAT, Run, check_format, write_atomically
-from mbrl.runs.migration import migrated
+from mbrl.store.folder import FORMAT, Run, check_format, write_atomically
+from mbrl.store.migration.state import migrated
 
 log = logging.getLogger("mbrl")
 
@@ -21,8 +22,11 @@ def save(path: Path, contents: dict[str, Any], previous: Path | None = None) -> 
     write_atomically(path, data.getbuffer(), previous)
 
 
-def load(path: Path) -> dict[str, Any] | None:
-    """None where the file is truncated, corrupt, or holds anything but data."""
+def load(path: Path, config: Config | None = None) -> dict[str, Any] | None:
+    """None where the file is truncated, corrupt, or holds anything but data.
+
+    A checkpoint needs its run's `config`.
+    """
     try:
         with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
             if archive.testzip() is not None:
@@ -34,17 +38,17 @@ def load(path: Path) -> dict[str, Any] | None:
     except Exception:  # damage shows as many kinds of error
         return None
     check_format(version, path)
-    return contents
+    return migrated(contents, config) if "policy" in contents else None
 
 
 def read_checkpoint(run: Run) -> tuple[dict[str, Any], Path] | None:
     """The newest sound checkpoint and its file, or None if the run has yet to write one."""
     files = [file for file in (run.checkpoint_file, run.previous_checkpoint_file) if file.exists()]
     for file in files:
-        if contents := load(file):
+        if contents := load(file, run.config):
             if file != files[0]:
                 log.warning("%s is damaged; falling back to the previous checkpoint.", files[0])
-            return migrated(contents), file
+            return contents, file
     if files or len(run.metrics) > 1:
         raise InputError(
             f"{run.path} has no sound checkpoint (missing, damaged, or holding code), so it cannot "

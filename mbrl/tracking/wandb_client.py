@@ -21,11 +21,10 @@ def client(folder: Path | None = None) -> Iterator[Any]:
         wanted |= dict.fromkeys(("WANDB_CACHE_DIR", "WANDB_DATA_DIR"), str(folder.resolve()))
     with _environment(wanted):
         import wandb
-        from wandb.sdk import wandb_setup
 
-        is_ours = wandb_setup._singleton is None or not wandb_setup._singleton.settings_if_loaded
+    is_ours = "WANDB_SERVICE" not in os.environ  # which names a client that is running
     with _environment(wanted if is_ours else {}):
-        state = wandb_setup.singleton()
+        state = wandb.setup()
         try:
             yield state
         finally:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mbrl.config import Config
-from mbrl.runs.folder import Row, Run
+from mbrl.store.folder import Row, Run
 
 
 class TensorBoard:

@@ -45,7 +45,7 @@ class Progress:
             self.printed = now
 
     def __call__(self, training: Any, row: Mapping[str, float]) -> None:
-        self.update(training.controller.clock, row.get("eval/return"))
+        self.update(training.world.clock, row.get("eval/return"))
 
     def close(self) -> None:
         if self.bar is not None:

@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +16,10 @@ from mbrl.config.files import differences, flatten, read_toml, to_settings, to_t
 from mbrl.config.presets import Settings
 from mbrl.config.resolve import normalize, validate
 from mbrl.errors import InputError
+from mbrl.store.migration import settings as migration
 
 log = logging.getLogger("mbrl")
-FORMAT = 2
+FORMAT = 3
 FREE_TO_EDIT = (
     "device",
     "threads",
@@ -27,7 +27,6 @@ FREE_TO_EDIT = (
     "wandb.",
     "tensorboard",
 )  # they change no result
-_DEFAULTS = to_settings(Config())
 Row = Mapping[str, float | None]
 
 
@@ -55,6 +54,7 @@ class Run:
         try:
             info: dict[str, Any] = json.loads(self.info_file.read_bytes())
             check_format(info["format"], self.path)
+            info["overrides"] = migration.renamed(info.get("overrides", {}))
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
         except InputError:
@@ -72,12 +72,7 @@ class Run:
     def settings(self) -> dict[str, Any]:
         """config.toml by dotted key. Refuses one that has been edited."""
         info, found = self.info, flatten(read_toml(self.config_file))
-        if info["format"] > 1:
-            recorded = info.get("settings", found)
-        else:  # it recorded less, and `resume` changed its steps in config.toml alone
-            named = {"task.id": info["task"], "method": info["method"], "seed": info["seed"]}
-            recorded = found | named | info["overrides"] | {"steps": found.get("steps")}
-        settings, recorded = with_later_settings(found), with_later_settings(recorded)
+        settings, recorded = migration.completed(found), migration.recorded(info, found)
         edits = [
             f"{key} is {now!r}, but the run has {then!r}"
             for key, (then, now) in differences(recorded, settings).items()
@@ -94,10 +89,7 @@ class Run:
 
     @property
     def config(self) -> Config:
-        settings = self.settings
-        if self.info["format"] == 1:  # it let in a project that W&B refuses
-            settings["wandb.project"] = re.sub(r"[/\\#?%:]", "-", settings["wandb.project"])[:128]
-        return validate(normalize(settings))
+        return validate(normalize(self.settings))
 
     @property
     def metrics(self) -> list[dict[str, float | None]]:
@@ -137,16 +129,21 @@ class Run:
         return self.status == "stopped" or rows[-1]["real_steps"] == self.settings["steps"]
 
 
-def with_later_settings(settings: Settings) -> Settings:
-    """Adds the settings that did not exist when a run was made, with what then held."""
-    return _DEFAULTS | {"precision": "float32"} | settings
-
-
 def write_settings(run: Run, config: Config) -> None:
     """Into run.json first. Until config.toml follows, its earlier steps are no edit."""
-    earlier = run.settings["steps"] if run.config_file.exists() else None
+    earlier = None
+    if run.config_file.exists():
+        earlier = run.settings["steps"]
+        if lost := migration.lost(flatten(read_toml(run.config_file))):
+            log.warning("The run goes on without %s, which this version lacks.", ", ".join(lost))
     update_info(run, format=FORMAT, settings=to_settings(config), earlier_steps=earlier)
     write_atomically(run.config_file, to_toml(config).encode())
+
+
+def settings_in(file: Path) -> Settings:
+    """Of a user's file, or of a run's own config.toml, which may be of an earlier format."""
+    found = flatten(read_toml(file))
+    return migration.renamed(found) if file.with_name("run.json").exists() else found
 
 
 def find_runs(folder: Path) -> list[Run]:

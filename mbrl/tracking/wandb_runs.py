@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 from mbrl.config.files import nest
 from mbrl.config.settings import WandbSettings
 from mbrl.errors import RunError
-from mbrl.runs.folder import Row, Run, update_info
-from mbrl.runs.wandb_client import CONNECT_SECONDS, outside_the_sweep
+from mbrl.store.folder import Row, Run, update_info
+from mbrl.tracking.wandb_client import CONNECT_SECONDS, outside_the_sweep
 
 log = logging.getLogger("mbrl")
 DEFAULT_PROJECT = "dyna-mbrl"

@@ -1,0 +1,35 @@
+"""The rules that derive a setting from the task. A value that someone gives turns its rule off."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mbrl.config.presets import Settings
+from mbrl.config.settings import Config
+
+RULES = {  # the rule's own setting, and the one that it bounds
+    "episodes_ahead": "discount",
+    "model.width_per_input": "model.hidden",
+    "model.rows_per_input": "model.weight_decay",
+    "vg.entropy_offset": "vg.target_entropy",
+}
+
+
+class Sizes(NamedTuple):
+    inputs: int  # of a model: the flat observation and action
+    action_entries: int  # a choice is one
+
+
+def lifted_rules(given: Iterable[str]) -> Settings:
+    return {rule: 0 for rule, key in RULES.items() if key in given}
+
+
+def derived(config: Config, sizes: Sizes) -> Config:
+    """With the values that follow from the task's sizes, in place of their rules."""
+    model, vg = config.model, config.vg
+    if widest := model.width_per_input * sizes.inputs:
+        hidden = tuple(min(width, widest) for width in model.hidden)
+        model = model.model_copy(update={"hidden": hidden, "width_per_input": 0})
+    if offset := vg.entropy_offset / sizes.action_entries:
+        target = (*(end - offset for end in vg.target_entropy[:2]), *vg.target_entropy[2:])
+        vg = vg.model_copy(update={"target_entropy": target, "entropy_offset": 0.0})
+    return config.model_copy(update={"model": model, "vg": vg})

@@ -1,0 +1,1 @@
+"""Showing a run's log as it grows: progress, Weights & Biases and TensorBoard."""

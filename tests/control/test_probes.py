@@ -1,0 +1,63 @@
+"""Tasks with a known best return, at a fraction of the default computation."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import mbrl
+from experiments.probes import PROBES, share_of_best
+
+
+def towards(goal, speed=0.1):
+    return lambda place, time: np.clip((goal(time) - place) / speed, -1, 1)
+
+
+def always(action):
+    return lambda place, time: action
+
+
+POLICIES = {  # the best one, and the trap
+    "Risk": (always(-1), always(1)),
+    "Ledge": (towards(lambda time: 0.999), always(1)),
+    "RarePrize": (always(1), always(-1)),
+    "RareFine": (always(-1), always(1)),
+    "LateReward": (towards(lambda time: -0.5), always(0)),
+    "Patience": (always(1), always(-1)),
+    "Impatience": (always(-1), always(1)),
+    "Goal": (always(1), always(-1)),
+    "StepCost": (always(1), always(0)),
+    "Noise": (towards(lambda time: 0, 0.5), always(0)),
+    "LongEpisode": (towards(lambda time: 1 if time < 0.745 else -1), towards(lambda time: 1)),
+    "Offset": (towards(lambda time: 0.5), always(0)),
+    "Scale": (towards(lambda time: 0.5), always(0)),
+}
+LIGHT = {"agent.hidden": [32, 32], "vg.rollouts": 64, "vg.updates": 4, "cyber.batch": 1500}
+LIGHT |= {"schedule.real_share": 0.055, "learner.trusted_rows": 1500, "cyber.horizon": 15}
+LIGHT |= {"model.updates": 25, "model.batch": 128, "eval.every": 10**6, "eval.episodes": 20}
+
+
+def returns(probe, policy):
+    env, totals = gym.make(f"{probe.__name__}-v0"), np.zeros(20_000 // probe.limit)
+    for seed in range(len(totals)):
+        (observation, _), ends = env.reset(seed=seed), [False]
+        while not any(ends):
+            observation, reward, *ends, _ = env.step(np.float32([policy(*observation)]))
+            totals[seed] += reward
+    return totals
+
+
+@pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.__name__)
+def test_the_stated_returns_are_those_of_the_known_policies(probe):
+    for policy, stated in zip(POLICIES[probe.__name__], (probe.best, probe.trap), strict=True):
+        found = returns(probe, policy)
+        margin = 0.02 * (probe.best - probe.trap) + 3 * found.std() / len(found) ** 0.5
+        assert found.mean() == pytest.approx(stated, abs=margin)
+
+
+@pytest.mark.parametrize(
+    "name", ["Risk", "RareFine", "LateReward", "Patience", "StepCost", "Offset"]
+)
+def test_the_default_method_answers_the_question(name):
+    task = f"experiments.probes:{name}-v0"
+    run = mbrl.train(task, steps=6000, settings=LIGHT, quiet=True)
+    assert share_of_best(task, run.final_return) > 0.75
