@@ -15,7 +15,7 @@ from mbrl.data import Batch
 from mbrl.learners.qprop import qprop_surrogate
 from mbrl.nets.optimizer import gradients
 from mbrl.tasks import Spaces
-from mbrl.tasks.actions import read_form
+from mbrl.tasks.forms import read_form, vector_form
 
 STATE, STD, ROWS = 1.0, 0.3, 100
 TRUE_GRADIENT = -2 * STATE  # of the mean of Q, with respect to μ, at μ = 0
@@ -30,7 +30,7 @@ def estimates(batches: int = 2000) -> dict[str, Tensor]:
     """Each estimator's gradient for μ, on the same batches."""
     generator = torch.Generator().manual_seed(0)
     policy = Policy(
-        Spaces(1, read_form(Box(-9, 9))),
+        Spaces(vector_form(1), read_form(Box(-9, 9))),
         resolve({"method": "qprop", "agent.initial_std": STD, "agent.hidden": [1]}),
         generator,
     )

@@ -15,7 +15,7 @@ for folder in map(Path, sys.argv[1:]):
     saved, ends = SavedRun(folder), []
     with closing(saved.task()) as task:
         body = task.env.unwrapped
-        for total, steps in episodes(saved.trained_policy(), task, saved.config):
+        for total, steps, *_ in episodes(saved.trained_policy(), task, saved.config):
             ends.append((total, body.data.qpos[0], steps * body.dt))  # each starts at x = 0
     total, metres, seconds = map(fmean, zip(*ends, strict=True))
     print(f"{folder}: return {total:,.0f}, {metres:.1f} m in {seconds:.1f} s")

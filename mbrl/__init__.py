@@ -9,6 +9,7 @@ from mbrl.version import __version__
 if TYPE_CHECKING:
     from mbrl import agents, analysis, config, control, data, dynamics, learners, nets, tasks
     from mbrl.runs.api import resume, train
+    from mbrl.runs.model_errors import model_errors
     from mbrl.runs.results import evaluate, load_model, load_policy, load_transitions
     from mbrl.store.folder import Run
 
@@ -28,6 +29,7 @@ __all__ = [
     "load_model",
     "load_policy",
     "load_transitions",
+    "model_errors",
     "nets",
     "resume",
     "tasks",
@@ -43,4 +45,6 @@ def __getattr__(name: str) -> Any:
         return getattr(import_module("mbrl.runs.api"), name)
     if name == "evaluate" or name.startswith("load_"):
         return getattr(import_module("mbrl.runs.results"), name)
+    if name == "model_errors":
+        return import_module("mbrl.runs.model_errors").model_errors
     return import_module(f"mbrl.{name}")

@@ -21,6 +21,10 @@ EVERYDAY = (
     *("method", "steps", "seed", "label", "effort", "data", "init_from", "task.args"),
     *("device", "compile", "eval.every", "wandb.mode"),
 )
+_OWN_FLAGS = {  # of the commands that take settings
+    "train": ("out", "config", "quiet", "help-all"),
+    "eval": ("episodes", "video", "plan", "best"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -100,15 +104,26 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("--device", choices=["cpu", "cuda", "auto"])
     add("--threads", type=_count, metavar="N")
 
-    add = command("eval", commands.evaluate)
+    add = command(
+        "eval",
+        commands.evaluate,
+        epilog="--task.args.NAME VALUE changes the task, and --seed N the episodes.",
+    )
     add("folder", type=Path, metavar="DIR")
     add("--episodes", type=_count, metavar="N")
     add("--video", type=Path, metavar="FILE", help="record one episode as .mp4 or .gif")
     add("--plan", action="store_true", help="improve each action by planning in the run's model")
+    add("--best", action="store_true", help="take the policy of the best evaluation")
 
     add = command("export", commands.export)
     add("folder", type=Path, metavar="DIR")
-    add("--out", required=True, metavar="FILE.npz|minari:ID")
+    add(
+        "--out",
+        required=True,
+        metavar="FILE",
+        help=".npz or minari:ID for data, .onnx or .pt2 for the policy",
+    )
+    add("--best", action="store_true", help="take the policy of the best evaluation")
 
     command("diagnose", commands.diagnose)("folder", type=Path, metavar="DIR")
 
@@ -126,7 +141,7 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("--baseline", metavar="METHOD", help="the method to compare the others with")
     add("--band", choices=["ci", "sem", "range", "seeds"], default="ci", help="around a mean [ci]")
     add("--rename", action="append", default=[], metavar="OLD=NEW", help="a method or a task")
-    add("--x", metavar="COLUMN", help="the column to take for the steps")
+    add("--x", metavar="COLUMN", help="the column to take for the steps, as NAME or NAME*2+5000")
     add("--y", metavar="COLUMN", help="the column, tag or metric to take for the return")
 
     add = command("push", commands.push)
@@ -138,13 +153,13 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     return parser, list(subparsers.choices)
 
 
-def _split_settings(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
-    """Takes the `--KEY VALUE` pairs out of train's arguments; the settings judge them."""
+def _split_settings(words: Sequence[str], own: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+    """Takes the `--KEY VALUE` pairs out of a command's `own` flags; the settings judge them."""
     others, settings, queue = [], {}, list(words)
     while queue:
         word = queue.pop(0)
         key, equals, value = word.removeprefix("--").partition("=")
-        if not word.startswith("--") or key in ("out", "config", "quiet", "help", "help-all"):
+        if not word.startswith("--") or key in (*own, "help"):
             others.append(word)
             continue
         if not equals:
@@ -160,8 +175,8 @@ def _split_settings(words: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
 
 def _run(words: Sequence[str]) -> int:
     extra = {}
-    if words and words[0] == "train":
-        words, extra["settings"] = _split_settings(words)
+    if words and words[0] in _OWN_FLAGS:
+        words, extra["settings"] = _split_settings(words, _OWN_FLAGS[words[0]])
         words.sort(key=lambda word: word.startswith(("-h", "--help")))  # it needs the others read
     parser, names = _parser(extra.get("settings", {}))
     if not words:

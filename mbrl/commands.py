@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.config.methods import METHODS
-from mbrl.config.resolve import chosen_settings
+from mbrl.config.resolve import chosen_settings, normalize
 from mbrl.errors import InputError, RunError
 from mbrl.store.folder import Run, find_runs
 
@@ -40,21 +40,28 @@ def _print_result(run: Run) -> None:
     )
 
 
-def evaluate(folder: Path, episodes: int | None, video: Path | None, plan: bool) -> None:
+def evaluate(
+    folder: Path,
+    episodes: int | None,
+    video: Path | None,
+    plan: bool,
+    best: bool,
+    settings: dict[str, Any],
+) -> None:
     """Evaluate a run's policy, and optionally record it."""
     run = Run(folder)
-    config = run.config
+    task = normalize(settings).get("task.id", run.config.task.id)
     if video is not None:
         from mbrl.tools.video import prepare_rendering, record
 
         prepare_rendering(video)
-        record(run, video, plan)
+        record(run, video, plan, best, settings)
         print(f"Wrote {video}")
     from mbrl.runs import results
 
-    returns = results.evaluate(run, episodes, plan=plan)
+    returns = results.evaluate(run, episodes, plan=plan, best=best, settings=settings)
     print(
-        f"{config.task.id}: return {statistics.fmean(returns):,.1f} "
+        f"{task}: return {statistics.fmean(returns):,.1f} "
         f"± {statistics.pstdev(returns):,.1f} over {len(returns)} episodes"
     )
 
@@ -68,11 +75,11 @@ def diagnose(folder: Path) -> None:
     print(diagnose_run(run))
 
 
-def export(folder: Path, out: str) -> None:
-    """Write a run's real transitions as a .npz or a Minari dataset."""
+def export(folder: Path, out: str, best: bool) -> None:
+    """Write a run's real transitions, or its policy for use without this package."""
     from mbrl.tools import export as exporting
 
-    print(exporting.export(Run(folder), out))
+    print(exporting.export(Run(folder), out, best))
 
 
 def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run: bool) -> int:

@@ -1,6 +1,8 @@
 """Process-wide state that a run sets, and puts back afterwards."""
 
 import logging
+import platform
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,3 +64,14 @@ def process_settings(threads: int | None = None) -> Iterator[None]:
 def _log_mujoco_warning(message: str) -> None:
     level = logging.DEBUG if "deprecated" in message else logging.WARNING
     logging.getLogger("mbrl").log(level, "MuJoCo: %s", message)
+
+
+def cpu_name() -> str:
+    """With the family and model, since virtual machines give many generations one name."""
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    fields = dict(re.findall(r"^(cpu family|model|model name)\s*: (.+)$", text, re.MULTILINE))
+    name: str = fields.get("model name", platform.processor())
+    if "cpu family" not in fields:
+        return name
+    return f"{name} (family {fields['cpu family']}, model {fields['model']})"

@@ -16,15 +16,17 @@ from mbrl.data import Batch, RealBuffer
 from mbrl.dynamics import CyberEnv, Dynamics, EnsembleModel, Step
 from mbrl.learners import find_learner
 from mbrl.tasks import Spaces
-from mbrl.tasks.actions import read_form
+from mbrl.tasks.forms import read_form, vector_form
 
 
 def box(size, low=(-1,), high=(1,), **more):
-    return Spaces(size, read_form(gym.spaces.Box(np.float32(low), np.float32(high))), **more)
+    return Spaces(
+        vector_form(size), read_form(gym.spaces.Box(np.float32(low), np.float32(high))), **more
+    )
 
 
 def discrete(size, options):
-    return Spaces(size, read_form(gym.spaces.Discrete(options)))
+    return Spaces(vector_form(size), read_form(gym.spaces.Discrete(options)))
 
 
 ROOT = Path(__file__).parents[1]

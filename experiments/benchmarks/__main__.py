@@ -8,8 +8,7 @@ import torch
 from experiments.benchmarks import limits, loading, peers, rounds, scaling
 from mbrl.errors import unknown
 from mbrl.nets.precision import choose_precision, precision
-from mbrl.process_state import process_settings
-from mbrl.runs.provenance import cpu_name
+from mbrl.process_state import cpu_name, process_settings
 
 BENCHMARKS = {
     benchmark.__name__: benchmark

@@ -32,7 +32,7 @@ class OptionPolicy(Policy):
         """Of the remembered option, or else of the most likely one."""
         memory = self.remember(observation, None, None) if memory is None else memory
         outputs = self.net.forward(self.scaler.scale_input(observation))
-        rows = torch.arange(len(outputs), device=outputs.device)
+        rows = torch.arange(outputs.shape[0], device=outputs.device)
         return self.decode(outputs.unflatten(1, (self.options.count, -1))[rows, option_of(memory)])
 
     @torch.no_grad()

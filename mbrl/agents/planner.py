@@ -50,7 +50,7 @@ class Planner:
     ) -> None:
         self.env, self.agent, self.ordinary, self.penalty = env, agent, ordinary, penalty
         self.spaces = spaces = env.model.spaces
-        self.settings, self.seed, self.precision = config.plan, seed, precision
+        self.settings, self.precision = config.plan, precision
         self.discount = agent.discount if agent else config.discount
         self.device = device = env.model.device
         self.generator = Generator(device).manual_seed(seed)
@@ -90,7 +90,6 @@ class Planner:
         """The first step of the best plan, [1, actions]. The rest starts the next search."""
         settings, mean, kept = self.settings, self.mean, self.kept
         std = torch.full_like(mean, settings.initial_std)
-        self.risk = mean.new_zeros(())  # the highest chance to end that this search has met
         for _ in range(settings.iterations):
             drawn = max(1, settings.candidates - kept.shape[1] - 1)
             candidates = torch.cat([mean, kept, mean + std * self._noise(drawn)], 1)
@@ -119,13 +118,13 @@ class Planner:
         advance = partial(self.env.step, penalty=self.penalty)
         rollout = imagine(advance, decide, state.expand(rows, -1), sequences, noise)
         alive = survival(torch.constant_pad_nd(rollout.chance, (0, 0, 0, 1)))
-        if self.agent is None:
-            beyond = -self._straying(rollout, alive[-1])
-        else:
-            beyond = self.agent.value(rollout.next_state[-1])
-        earned = torch.cat([rollout.mean_reward, beyond[None]]).where(alive > 0, 0)
         weight = alive * self.discount ** torch.arange(horizon + 1, device=self.device)[:, None]
-        means = (weight * earned).sum(0).view(self.settings.particles, -1).mean(0)
+        total = (weight[:-1] * rollout.mean_reward.where(alive[:-1] > 0, 0)).sum(0)
+        if self.agent is None:
+            total -= self._straying(rollout, alive[-1])
+        else:
+            total += weight[-1] * self.agent.value(rollout.next_state[-1]).where(alive[-1] > 0, 0)
+        means = total.view(self.settings.particles, -1).mean(0)
         return means.where(means.isfinite(), -torch.inf)
 
     def _straying(self, rollout: Rollout, alive: Tensor) -> Tensor:
@@ -134,8 +133,7 @@ class Planner:
         distance = ((rollout.next_state - home) / self.env.units()[:-1]).square().sum((0, 2))
         lasts = alive > alive.max() / 2
         order = distance.where(lasts, torch.inf).argsort().argsort()
-        self.risk = self.risk.maximum(1 - alive.min())
-        unit = self.env.scaler.magnitude[-1] * self.risk
+        unit = self.env.scaler.magnitude[-1] * (alive.max() - alive.min())
         return unit * (order / lasts.sum().clamp(min=1)).clamp(max=1)
 
     def _actions(
@@ -166,14 +164,3 @@ class Planner:
 
     def _row(self, values: Array) -> Tensor:
         return torch.from_numpy(values)[None].to(self.device)
-
-
-def repeatable(planner: Planner) -> Actor:
-    """For evaluation: every episode draws the same random numbers."""
-
-    def act(observation: Array, memory: Array | None) -> Act:
-        if memory is None:
-            planner.generator.manual_seed(planner.seed)
-        return planner(observation, memory)
-
-    return act

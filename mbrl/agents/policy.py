@@ -75,7 +75,7 @@ class Policy(Configurable, nn.Module):
         self, observation: Tensor, memory: Tensor | None, generator: Generator | None
     ) -> Tensor:
         """The memory for this step, from the last step's (None at an episode's start)."""
-        return observation.new_empty(len(observation), 0) if memory is None else memory
+        return observation.new_empty(observation.shape[0], 0) if memory is None else memory
 
     def decide(
         self, observation: Tensor, memory: Tensor | None, generator: Generator | None

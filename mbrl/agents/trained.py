@@ -1,7 +1,8 @@
 """A policy for use after training, and its saved form."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from mbrl.agents.actors import blind_actor, make_actor, observing
 from mbrl.agents.agent import Agent
 from mbrl.agents.numpy_actor import Actor
 from mbrl.agents.options import ManagedPolicy, TerminatingPolicy
-from mbrl.agents.planner import Planner, repeatable
+from mbrl.agents.planner import Planner
 from mbrl.agents.policy import DeterministicPolicy, Policy
 from mbrl.config import Config
 from mbrl.config.files import to_toml
 from mbrl.config.references import FROM_PYTHON, import_subclass
+from mbrl.config.task_presets import dropped_entries
 from mbrl.data.seeds import derive_seed, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.errors import InputError
+from mbrl.tasks.observations import read_observations
 from mbrl.tasks.spaces import Array, Spaces
 
 _KINDS: dict[str, type[Policy]] = {
@@ -30,14 +33,16 @@ _KINDS: dict[str, type[Policy]] = {
 
 
 class TrainedPolicy:
-    """`policy(observation)` is the most likely or the planned action, in the task's own units.
+    """`policy(observation)` is the most likely or the planned action, in the task's own form.
 
-    Call `reset()` at each episode's start: options, plans, a model's state and the time feature
-    depend on the past. Hold each action for `action_repeat` steps of the task.
+    A batch of observations gives a batch of actions, and each row keeps its own past. Call
+    `reset()` at each episode's start: options, plans, a model's state and the time feature depend
+    on that past. Hold each action for `action_repeat` steps of the task.
     """
 
-    def __init__(self, spaces: Spaces, actor: Actor, action_repeat: int = 1) -> None:
-        self._spaces, self._actor, self.action_repeat = spaces, actor, action_repeat
+    def __init__(self, spaces: Spaces, make_actor: Callable[[], Actor], config: Config) -> None:
+        self._spaces = replace(spaces, dropped=dropped_entries(config.task.id, config.task.args))
+        self._make_actor, self.action_repeat = make_actor, config.task.action_repeat
         self.reset()
 
     def check_fits(self, task: Spaces) -> None:
@@ -45,40 +50,49 @@ class TrainedPolicy:
             raise InputError(f"The policy was trained on another task: {difference}.")
 
     def reset(self) -> None:
-        self._memory: Array | None = None
+        self._rows: list[tuple[Actor, Array | None]] = []  # each one's actor and its memory
         self._step = 0
 
-    def __call__(self, observation: Array | Mapping[str, Any]) -> Any:
-        spaces = self._spaces
-        flat = spaces.flatten(observation, self._step)
-        if len(flat) != spaces.observation_size or not np.isfinite(flat).all():
-            raise InputError(
-                f"The policy takes one observation of {spaces.observed_size} "
-                f"finite numbers, and was given {len(flat) - spaces.timed}: {observation}"
-            )
-        act = self._actor(flat, self._memory)
-        self._memory, self._step = act.memory, self._step + 1
-        return spaces.for_env(act.task_action)
+    def __call__(self, observation: Any) -> Any:
+        given = read_observations(self._spaces, observation)
+        actions = self.act(given.rows)
+        return self._spaces.for_env(actions[0] if given.is_single else actions)
+
+    def act(self, rows: Array) -> Array:
+        """Flat actions for flat observations, without any check."""
+        if len(rows) != len(self._rows):
+            self._rows, self._step = [(self._make_actor(), None) for _ in rows], 0
+        rows, actions = (
+            self._spaces.with_time(rows[:, : self._spaces.observed_size], self._step),
+            [],
+        )
+        for index, (actor, memory) in enumerate(self._rows):
+            taken = actor(rows[index], memory)
+            self._rows[index] = actor, taken.memory
+            actions.append(taken.task_action)
+        self._step += 1
+        return np.array(actions)
 
 
 def greedy(policy: Policy, config: Config, model: Dynamics | None = None) -> TrainedPolicy:
-    actor = observing(make_actor(policy, None), model)
-    return TrainedPolicy((model or policy).spaces, actor, config.task.action_repeat)
+    actor = make_actor(policy, None)
+    return TrainedPolicy((model or policy).spaces, lambda: observing(actor, model), config)
 
 
 def planning(
     env: CyberEnv, config: Config, agent: Agent | None, precision: str, penalty: float
 ) -> TrainedPolicy:
     """Until the model is fitted, it is the agent's policy, or the middle action."""
-    spaces = env.model.spaces
+    spaces, seed = env.model.spaces, derive_seed(config.seed, "planned evaluation")
+
+    def planner() -> Actor:
+        return observing(Planner(env, config, agent, seed, None, precision, penalty), env.model)
+
     if env.is_fitted:
-        seed = derive_seed(config.seed, "planned evaluation")
-        actor = repeatable(Planner(env, config, agent, seed, None, precision, penalty))
-    elif agent is not None:
+        return TrainedPolicy(spaces, planner, config)
+    if agent is not None:
         return greedy(agent.policy, config, env.model)
-    else:
-        return TrainedPolicy(spaces, blind_actor(spaces, None), config.task.action_repeat)
-    return TrainedPolicy(spaces, observing(actor, env.model), config.task.action_repeat)
+    return TrainedPolicy(spaces, lambda: blind_actor(spaces, None), config)
 
 
 def export_policy(policy: Policy | None, spaces: Spaces, config: Config) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from mbrl.errors import InputError, describe
 from mbrl.process_state import working_directory_on_path
 
 FROM_PYTHON = "python:"  # marks a setting whose value was an object, and so cannot be imported
+ARRAYS = f"{FROM_PYTHON}arrays"  # data that was given as a dict
 
 
 class Given(str):

@@ -12,6 +12,7 @@ from mbrl.config.values import (
     Levels,
     Moment,
     Names,
+    PathReference,
     PathText,
     Positive,
     Ramp,
@@ -162,7 +163,7 @@ class CyberSettings(Section):
     learn: bool = True
     """update the learner on cyber data"""
     curiosity: Weight = 0.0
-    """reward for the members' disagreement, while rewards are sparse and nothing terminates"""
+    """reward for the members' disagreement, while all rewards are alike and nothing terminates"""
     by_merit: bool = False
     """move the training from cyber to real data as far as a linear fit beats the model"""
 
@@ -372,7 +373,7 @@ class Config(Section):
     """a name for this variant in folders, reports and W&B, in place of the method's"""
     steps: Count = 50_000
     """the exact number of real training steps"""
-    data: PathText = ""
+    data: PathReference = ""
     """transitions to start with: a run folder, a .npz, or minari:DATASET_ID"""
     init_from: PathText = ""
     """a run whose model and agent to start from"""

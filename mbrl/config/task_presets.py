@@ -12,6 +12,7 @@ _OBSERVATIONS: dict[str, Settings] = {
         for part in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
     },
 }
+_DROPPED = {"Ant-v5": 78, "Humanoid-v5": 303}  # the plain task's last entries
 _NAMESPACES: dict[str, Settings] = {"dm_control": {"task.action_repeat": 2}}
 
 _STEPS_WITH_MODEL = {
@@ -40,3 +41,9 @@ def preset_arguments(task: str, args: Settings) -> Settings:
         for name, value in args.items()
         if f"task.args.{name}" in preset and preset[f"task.args.{name}"] == value
     }
+
+
+def dropped_entries(task: str, args: Settings) -> int:
+    """How many of the plain task's observations its whole preset leaves out, at their end."""
+    is_whole = len(preset_arguments(task, args)) == len(_OBSERVATIONS.get(task, {}))
+    return _DROPPED.get(task, 0) * is_whole

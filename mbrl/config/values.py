@@ -95,6 +95,7 @@ Tags = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=64)], ...], BeforeValidator(_split)
 ]
 PathText = Annotated[str, BeforeValidator(_path_as_text)]
+PathReference = Annotated[Reference, BeforeValidator(_path_as_text)]
 Names = Annotated[tuple[Reference, ...], _list]
 Levels = Annotated[tuple[Fraction, Fraction], _list]
 SignedRamp = Annotated[

@@ -38,7 +38,7 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
         spaces, env, has_gradient = tasks[0].spaces, None, False
         config = derived(config, spaces.sizes)
         if config.model.enabled:
-            env, has_gradient = _make_env(config, source, tasks[0], device)
+            env, has_gradient = make_env(config, source, tasks[0], device)
             spaces = env.model.spaces
         _check_needs(config, spaces, env, has_gradient)
 
@@ -57,7 +57,7 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
     return controllers
 
 
-def _make_env(
+def make_env(
     config: Config, source: TaskSource, task: Task, device: torch.device
 ) -> tuple[CyberEnv, bool]:
     """And whether a value gradient can be taken in it."""

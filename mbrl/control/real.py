@@ -58,6 +58,7 @@ class RealSource(Stateful):
         """
         task, steps, continues = self.task, 0, self.task.observation is not None
         rows: list[tuple[object, ...]] = []
+        sound: list[bool] = []
         returns, lengths, resets, longest = [], [], task.resets, 0
         while len(rows) < decisions and steps < most_steps:
             observation = task.observation
@@ -75,6 +76,7 @@ class RealSource(Stateful):
             rows.append(
                 (observation, action, task_action, log_prob, *outcome, on_policy, self.memory)
             )
+            sound.append(not task.has_blown_up)
             self.episode_return += reward
             if terminated or truncated:
                 returns.append(self.episode_return)
@@ -85,6 +87,9 @@ class RealSource(Stateful):
         metrics: Metrics = {}
         if returns:
             metrics = {"return": float(np.mean(returns)), "episode_length": float(np.mean(lengths))}
+        if not all(sound):
+            batch, continues = _without_blow_ups(batch, torch.tensor(sound)), continues and sound[0]
+            metrics["blow_ups"] = sound.count(False)
         goes_on = task.observation is not None
         return Collected(batch, metrics, steps, task.resets - resets, longest, continues, goes_on)
 
@@ -120,6 +125,12 @@ class RealSource(Stateful):
             if draw >= RESETS_BEFORE_CHOOSING and scores[-1] >= scores.max():
                 break
         return observation
+
+
+def _without_blow_ups(batch: Batch, sound: Tensor) -> Batch:
+    """Such a step has no outcome, so its episode ends a row earlier. A round needs one row."""
+    batch.truncated[:-1] |= ~sound[1:] & ~batch.terminated[:-1]
+    return batch.select(sound) if sound.any() else batch.select(slice(1))
 
 
 def _column(values: tuple[object, ...]) -> Tensor:

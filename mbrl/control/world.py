@@ -17,7 +17,6 @@ from mbrl.control.real import Collected
 from mbrl.control.stopwatch import Stopwatch
 from mbrl.data import Batch, Buffer, Metrics, RealBuffer, Stateful
 from mbrl.data.batch import prefixed
-from mbrl.data.buffer import RECENT_ROWS
 from mbrl.data.returns import promised_return
 from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
@@ -31,7 +30,6 @@ from mbrl.tasks import Spaces
 
 log = logging.getLogger("mbrl")
 KEPT_INITIAL_OBSERVATIONS = 200
-SPARSE = 0.1  # the largest share of rewards that differ from the rest
 LINEAR_FIT_ROWS = 2000
 STATE_ROWS = 4000  # stand for the whole buffer, where their states must be worked out
 
@@ -215,14 +213,14 @@ class World(Stateful):
         return metrics
 
     def _penalty(self, env: CyberEnv) -> float:
-        """For the members' disagreement, which is worth seeking while little else is."""
+        """For the members' disagreement, which is worth seeking while nothing else is."""
         if self.is_offline:
             return self.config.offline.penalty
         if env.reward is not None or not env.model.has_members:
             return 0.0
-        rows = self.real_buffer.newest(RECENT_ROWS)
-        is_sparse = (rows.reward != rows.reward.median()).float().mean() < SPARSE
-        return -self.config.cyber.curiosity if is_sparse and not rows.terminated.any() else 0.0
+        rows = self.real_buffer.data
+        is_flat = (rows.reward == rows.reward[0]).all() and not rows.terminated.any()
+        return -self.config.cyber.curiosity if is_flat else 0.0
 
     @property
     def _has_own_state(self) -> bool:

@@ -23,15 +23,17 @@ _FACTORIES = (list, dict, set, int, float)
 def pack(value: Any) -> Any:
     """Numbers, text, arrays, random generators, records and containers; else a TypeError."""
     kind = type(value)
+    if kind is int and value.bit_length() > 1024:  # which torch.load would refuse
+        return {"integer": hex(value)}
     if kind in _SCALARS:
         return value
     if kind is Moment:
         return float(value)
     if isinstance(value, Tensor) and not (value.requires_grad and value.is_leaf):
-        return {"tensor": value.detach()}
+        return {"tensor": value.detach().as_subclass(Tensor)}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         name = "array" if isinstance(value, np.ndarray) else "number"
-        return {name: torch.from_numpy(np.array(value))}
+        return {name: torch.from_numpy(np.array(value, value.dtype.newbyteorder("=")))}
     if isinstance(value, np.random.Generator):
         return {"generator": pack(value.bit_generator.state)}
     if isinstance(value, np.random.RandomState):
@@ -74,6 +76,8 @@ def unpack(packed: Any, device: torch.device | str = "cpu") -> Any:
 
 
 def _rebuilt(kind: str, content: Any) -> Any:
+    if kind == "integer":
+        return int(content, 16)
     if kind == "generator":
         names = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
         bits = {name: getattr(np.random, name) for name in names}[content["bit_generator"]]()

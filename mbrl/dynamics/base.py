@@ -13,6 +13,7 @@ from mbrl.config.parts import Configurable
 from mbrl.data import Batch, Metrics, RealBuffer, Stateful
 from mbrl.errors import InputError
 from mbrl.tasks import Spaces
+from mbrl.tasks.forms import vector_form
 
 SAMPLES = 64  # for the mean of a model that does not state its own
 
@@ -99,7 +100,7 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
         if not self.has_own_state():
             return self.spaces
         return replace(
-            self.spaces, observation_size=self.state_size, timed=False, observation_keys=()
+            self.spaces, observation_form=vector_form(self.state_size), timed=False, dropped=0
         )
 
     @property

@@ -23,6 +23,7 @@ class EnsembleModel(Dynamics):
     """To change only the network or only the loss, override `make_network` or `loss`."""
 
     checkpoint_keys = ("fitter", "final_reward", "terminates")
+    unsaved = ("ensemble",)  # its fitter saves it
     differentiable = True
     has_members = True  # also with one, whose disagreement is 0
 
@@ -32,7 +33,7 @@ class EnsembleModel(Dynamics):
         is_batched = type(self).make_network is EnsembleModel.make_network
         updates = math.ceil(config.model.updates * config.effort)
         self.settings = settings = config.model.model_copy(update={"updates": updates})
-        ensemble = Ensemble(
+        self.ensemble = ensemble = Ensemble(
             *(spaces.observation_size, spaces.action_size, settings, generator),
             learn_termination=not spaces.known_termination,
             make_network=None if is_batched else self.make_network,
@@ -42,10 +43,6 @@ class EnsembleModel(Dynamics):
         inputs = spaces.observation_size + spaces.action_size
         self.final_reward = FinalReward(inputs, generator) if ensemble.learn_termination else None
         self.terminates = False  # by a chance that it has learned, once a real step has
-
-    @property
-    def ensemble(self) -> Ensemble:
-        return self.fitter.ensemble
 
     def make_network(self, inputs: int, outputs: int) -> nn.Module:
         """One member's network, [rows, inputs] → [rows, outputs], on scaled values."""

@@ -90,6 +90,9 @@ class Fitter(Stateful):
         state, action, next_state, reward, terminated = (each.unflatten(0, shape) for each in rows)
         prediction = ensemble.decode(net.forward(ensemble.inputs(state, action)))
         target = ensemble.output_scaler.scale(ensemble.targets(state, next_state, reward))
+        # Given data may lack what follows a termination, and then repeats the observation.
+        is_lost = (terminated & (next_state == state).all(-1))[..., None]
+        target[..., :-1] = prediction.mean[..., :-1].detach().where(is_lost, target[..., :-1])
         if ensemble.learn_termination:  # a final reward is learned apart, so here it is no error
             target[..., -1] = prediction.mean[..., -1].detach().where(terminated, target[..., -1])
         return prediction, target, terminated
@@ -104,6 +107,9 @@ class Fitter(Stateful):
         if log_std is None:
             loss = (error * error).mean()
         else:  # β-NLL with β = 0.5: the weight keeps hard rows from being written off as noise
+            # A reward has one deviation for all rows, or its rare values would still weigh less.
+            of_state, of_reward = log_std.tensor_split([-1], -1)
+            log_std = torch.cat([of_state, of_reward.mean(1, True).expand_as(of_reward)], -1)
             std = log_std.exp()
             score = error / std
             loss = (torch.addcmul(log_std, score, score, value=0.5) * std.detach()).mean()

@@ -5,12 +5,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.cyber import CyberEnv
 from mbrl.errors import InputError
 from mbrl.process_state import float32_by_default
+from mbrl.tasks.observations import read_observations, written_like
 from mbrl.tasks.spaces import Array, Spaces
 
 
@@ -23,37 +23,37 @@ class TrainedModel:
 
     @float32_by_default()
     @torch.no_grad()
-    def predict(self, observation: ArrayLike, action: Any) -> tuple[Array, Array, Array]:
+    def predict(self, observation: Any, action: Any) -> tuple[Any, Array, Array]:
         """The mean next observation and reward, and whether termination is the likelier outcome.
 
-        It takes [rows, ...] or one row. A model with a state of its own has no past to go by.
+        It takes [rows, ...] or one row, flat or in the task's own form, and answers likewise. A
+        model with a state of its own has no past to go by.
         """
         require_observations(self.dynamics, "predict")
-        state, size = np.array(observation, np.float32), self.spaces.observed_size
-        if is_single := state.ndim == 1:
-            state, action = state[None], [action]
-        if state.ndim != 2 or state.shape[1] != size or not np.isfinite(state).all():
-            raise InputError(
-                f"The model takes finite observations [rows, {size}], not {list(state.shape)}."
-            )
-        state = np.pad(state, ((0, 0), (0, self.spaces.timed)))
-        actions = self.spaces.from_env(action, len(state))
-        first = self.dynamics.observe(None, None, torch.from_numpy(state))
-        step = self.cyber_env.mean(first, torch.from_numpy(actions))
-        row = 0 if is_single else slice(None)
-        following = self.dynamics.decode(step.next_state)[:, :size].numpy()
-        return following[row], step.reward.numpy()[row], step.terminated.numpy()[row]
+        given = read_observations(self.spaces, observation)
+        actions = self.spaces.from_env([action] if given.is_single else action, len(given.rows))
+        step = self.cyber_env.mean(self.first_state(given.rows), torch.from_numpy(actions))
+        following = written_like(self.spaces, given, self.dynamics.decode(step.next_state).numpy())
+        row = 0 if given.is_single else slice(None)
+        return following, step.reward.numpy()[row], step.terminated.numpy()[row]
 
-    def as_env(self) -> gym.Env[Array, Any]:
-        """Samples its steps, from the run's stored initial states up to the task's time limit."""
+    def first_state(self, rows: Array) -> torch.Tensor:
+        return self.dynamics.observe(None, None, torch.tensor(self.spaces.with_time(rows, 0)))
+
+    def as_env(self) -> gym.Env[Any, Any]:
+        """Samples its steps, up to the task's time limit.
+
+        It starts from one of the run's initial states, or from `options["observation"]`.
+        """
         require_observations(self.dynamics, "as_env")
         return ModelEnv(self)
 
 
-class ModelEnv(gym.Env[Array, Any]):
+class ModelEnv(gym.Env[Any, Any]):
     def __init__(self, model: TrainedModel) -> None:
         self.model, spaces = model, model.spaces
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (spaces.observed_size,))
+        flat = gym.spaces.Box(-np.inf, np.inf, (spaces.observed_size,))
+        self.observation_space = spaces.observation_space if spaces.has_shapes else flat
         self.action_space = spaces.action_space()
         self.generator, self.steps = torch.Generator(), 0
         self.state: torch.Tensor | None = None
@@ -65,10 +65,13 @@ class ModelEnv(gym.Env[Array, Any]):
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self.generator.manual_seed(int(self.np_random.integers(2**63)))
-        first = torch.from_numpy(self.np_random.choice(self.model.initial_states, 1))
-        self.state = self.model.dynamics.observe(None, None, first)
-        self.steps = 0
-        return self._observation(first), {}
+        spaces, first = self.model.spaces, (options or {}).get("observation")
+        if first is None:
+            rows = self.np_random.choice(self.model.initial_states, 1)[:, : spaces.observed_size]
+        elif len(rows := read_observations(spaces, first).rows) > 1:
+            raise InputError(f"An episode starts from one observation, not from {len(rows)}.")
+        self.state, self.steps = self.model.first_state(rows), 0
+        return spaces.unflatten(rows[0]), {}
 
     @float32_by_default()
     @torch.no_grad()
@@ -79,8 +82,5 @@ class ModelEnv(gym.Env[Array, Any]):
         self.state, reward, terminated = self.model.cyber_env.step(self.state, row, self.generator)
         self.steps += 1
         truncated = self.steps >= self.model.time_limit
-        observation = self._observation(self.model.dynamics.decode(self.state))
+        observation = self.model.spaces.unflatten(self.model.dynamics.decode(self.state)[0].numpy())
         return observation, float(reward), bool(terminated), truncated, {}
-
-    def _observation(self, rows: torch.Tensor) -> Array:
-        return rows[0, : self.model.spaces.observed_size].numpy().copy()

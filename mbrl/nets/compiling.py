@@ -13,7 +13,8 @@ from torch.utils._pytree import tree_map_only
 
 from mbrl.errors import InputError
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 _device: ContextVar[str | None] = ContextVar("compiled for", default=None)
 
 
@@ -27,7 +28,7 @@ def require_compiler() -> None:
 @contextmanager
 def compiling(device: torch.device | None) -> Iterator[None]:
     """Inside, `compilable` functions are compiled for the device. With None, they are not."""
-    token = _device.set(device and device.type)
+    token = _device.set(device.type if device else None)
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.config import Config
-from mbrl.config.references import Given
+from mbrl.config.references import ARRAYS, Given
 from mbrl.config.resolve import changed, chosen_settings, given_again, normalize
 from mbrl.errors import InputError
 from mbrl.runs.setup import by_key, configure, default_folder, settle
@@ -37,7 +37,7 @@ def train(
     learner: type | str | None = None,
     schedule: type | str | None = None,
     callbacks: Iterable[Function] = (),
-    data: AnyPath | None = None,
+    data: AnyPath | Mapping[str, Any] | None = None,
     init_from: AnyPath | None = None,
     quiet: bool = False,
 ) -> Run:
@@ -47,7 +47,8 @@ def train(
     file. `reward` and `termination` map batches of (state, action, next state) tensors to [rows].
     `model`, `policy`, `learner` and `schedule` are classes of your own. Each callback is called
     with (training, row) after a round; it may add to the row, and ends the run by returning True.
-    `data` is transitions to start with, and `init_from` a run whose model and agent to start from.
+    `data` is transitions to start with, by their place or as a dict of arrays, and `init_from` a
+    run whose model and agent to start from.
     """
     if not (task is None or isinstance(task, str) or callable(task)):
         raise InputError("Pass a task's id, or a function that makes it: a run needs two copies.")
@@ -58,6 +59,7 @@ def train(
         "device": device,
         "threads": threads,
     }
+    data = Given(data, ARRAYS) if isinstance(data, Mapping) else data
     named |= {"label": label, "data": data, "init_from": init_from}
     named |= by_key(task=task, reward=reward, termination=termination)
     named |= by_key(model=model, policy=policy, learner=learner, schedule=schedule)
@@ -77,7 +79,7 @@ def train(
 
         check_task(run, settled)
         return _already(run, quiet)
-    return _finish(run, settled, callbacks, quiet)
+    return _finish(run, settled, callbacks, quiet, is_asked_anew=True)
 
 
 def resume(
@@ -110,7 +112,7 @@ def resume(
         raise InputError("Bad value 0 for steps: only a run with offline rounds can take none.")
     if run.is_complete and run.status == "complete" and config.steps == old.steps:
         return _already(run, quiet)
-    return _finish(run, config, callbacks, quiet)
+    return _finish(run, config, callbacks, quiet, is_asked_anew=False)
 
 
 def _already(run: Run, quiet: bool) -> Run:
@@ -120,11 +122,13 @@ def _already(run: Run, quiet: bool) -> Run:
     return run
 
 
-def _finish(run: Run, config: Config, callbacks: Iterable[Function], quiet: bool) -> Run:
+def _finish(
+    run: Run, config: Config, callbacks: Iterable[Function], quiet: bool, is_asked_anew: bool
+) -> Run:
     from mbrl.runs.session import run_to_end
 
     listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     if not all(map(callable, listed)):
         raise InputError("callbacks must be a list of functions of (training, row).")
-    run_to_end(run, config, listed, quiet)
+    run_to_end(run, config, listed, quiet, is_asked_anew)
     return run

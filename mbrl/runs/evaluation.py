@@ -1,11 +1,59 @@
 """Evaluation: the deterministic policy, in its own environment, on fixed seeds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mbrl.agents.trained import TrainedPolicy
 from mbrl.config import Config
+from mbrl.config.files import to_settings
+from mbrl.config.references import Given
+from mbrl.config.resolve import given_objects, normalize, validate
 from mbrl.data.seeds import derive_seed, seeded_globals
+from mbrl.errors import InputError
 from mbrl.tasks.task import Task
+
+_OF_AN_EVALUATION = (
+    "task.id",
+    "task.args.",
+    "task.wrappers",
+    "eval.episodes",
+    "eval.max_steps",
+    "seed",
+)
+
+
+class Episode(NamedTuple):
+    total: float
+    steps: int
+    successes: list[float]  # after each decision, from the first for which the task reports one
+    has_blown_up: bool
+
+
+def settings_for(
+    config: Config, factory: Any, settings: Mapping[str, Any] | None, seed: int | None
+) -> Config:
+    """A run's settings with another task or other episodes.
+
+    Its arguments and wrappers go to the task that it was trained on, and to no other.
+    """
+    changes, kept = normalize(settings or {}), to_settings(config) | given_objects(config)
+    changes |= {} if seed is None else {"seed": seed}
+    if others := [key for key in changes if not key.startswith(_OF_AN_EVALUATION)]:
+        raise InputError(
+            f"An evaluation cannot change {others[0]}: only {', '.join(_OF_AN_EVALUATION)}."
+        )
+    if factory is not None and not callable(factory):
+        raise InputError(f"task.id takes the class or function itself, not {factory!r}.")
+    if factory is not None:
+        changes["task.id"] = Given(factory)
+    name = changes.get("task.id", config.task.id).rpartition(":")[2]
+    if name != config.task.id.rpartition(":")[2]:
+        kept = {k: v for k, v in kept.items() if not k.startswith(("task.args.", "task.wrappers"))}
+    for argument in getattr(factory, "keywords", ()):  # of a functools.partial
+        kept.pop(f"task.args.{argument}", None)
+    return validate(kept | changes)
 
 
 def episodes(
@@ -14,17 +62,31 @@ def episodes(
     config: Config,
     count: int | None = None,
     on_step: Callable[[], None] | None = None,
-) -> Iterator[tuple[float, int]]:
-    """Each episode's return and length."""
-    size, limit = task.spaces.observed_size, task.time_limit or config.eval.max_steps
+) -> Iterator[Episode]:
+    limit = task.time_limit or config.eval.max_steps
     policy.check_fits(task.spaces)
     for episode in range(count or config.eval.episodes):
-        name, total = f"evaluation {episode}", 0.0
+        name, total, successes = f"evaluation {episode}", 0.0, []
         with seeded_globals(config.seed, name):
             task.reset(derive_seed(config.seed, name))
             policy.reset()
             while task.observation is not None and task.episode_steps < limit:
-                total += task.step(policy(task.observation[:size]), limit - task.episode_steps)[1]
+                [action] = policy.act(task.observation[None])
+                total += task.step(task.spaces.for_env(action), limit - task.episode_steps)[1]
+                if task.success is not None:
+                    successes.append(task.success)
                 if on_step is not None:
                     on_step()
-        yield total, task.episode_steps
+        yield Episode(total, task.episode_steps, successes, task.has_blown_up)
+
+
+def summary(played: Iterable[Episode]) -> dict[str, float]:
+    returns, lengths, successes, blow_ups = zip(*played, strict=True)
+    metrics = {"return": np.mean(returns), "return_std": np.std(returns)}
+    metrics["episode_length"] = np.mean(lengths)
+    if any(successes):
+        metrics["success"] = np.mean([own[-1] if own else 0 for own in successes])
+        metrics["success_once"] = np.mean([max(own, default=0) for own in successes])
+    if any(blow_ups):
+        metrics["blow_ups"] = np.sum(blow_ups)
+    return {f"eval/{name}": float(value) for name, value in metrics.items()}

@@ -1,11 +1,9 @@
 """What run.json records about where a run came from."""
 
 import platform
-import re
 import subprocess
 import uuid
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -15,6 +13,7 @@ from mbrl.config import Config
 from mbrl.config.derived import Sizes
 from mbrl.config.task_presets import preset_arguments
 from mbrl.nets.precision import has_bfloat16
+from mbrl.process_state import cpu_name
 from mbrl.runs.setup import overrides
 from mbrl.version import __version__
 
@@ -47,17 +46,6 @@ def describe_run(
             "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         },
     }
-
-
-def cpu_name() -> str:
-    """With the family and model, since virtual machines give many generations one name."""
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    fields = dict(re.findall(r"^(cpu family|model|model name)\s*: (.+)$", text, re.MULTILINE))
-    name: str = fields.get("model name", platform.processor())
-    if "cpu family" not in fields:
-        return name
-    return f"{name} (family {fields['cpu family']}, model {fields['model']})"
 
 
 def _git_commit() -> str | None:

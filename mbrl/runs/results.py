@@ -1,7 +1,7 @@
 """Getting things out of a run folder, from Python."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from mbrl.runs import evaluation
 from mbrl.runs.setup import by_key
 from mbrl.store.folder import Run
 from mbrl.store.saved import SavedRun
+from mbrl.tasks.source import TaskSource
 from mbrl.tasks.spaces import Array
 
 AnyPath = str | os.PathLike[str]
@@ -21,13 +22,16 @@ Function = Callable[..., Any]
 
 
 @process_settings()
-def load_policy(path: AnyPath, **own: Function | None) -> TrainedPolicy:
+def load_policy(path: AnyPath, *, best: bool = False, **own: Function | None) -> TrainedPolicy:
     """The policy or planner of a run folder, or of a policy.pt. No code from the file is run.
 
+    It is the final one or, with `best`, that of the best evaluation.
     Give a class of your own again as `policy=`; for a planner also `model=`, `learner=`,
     `reward=` and `termination=`.
     """
-    return SavedRun(Path(path).expanduser(), by_key(**own), imports=False).trained_policy()
+    return SavedRun(
+        Path(path).expanduser(), by_key(**own), imports=False, best=best
+    ).trained_policy()
 
 
 @process_settings()
@@ -59,16 +63,21 @@ def evaluate(
     episodes: int | None = None,
     *,
     plan: bool = False,
+    best: bool = False,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
     **own: Function | None,
 ) -> list[float]:
     """Each episode's return, on the run's own evaluation seeds. By default `eval.episodes`.
 
+    Another `seed` gives other episodes, and `settings` such as {"task.args.g": 14} another task.
     With `plan`, a short plan in the run's model improves each action. What `train` was given as
     an object is given again, such as `task=` for a factory.
     """
     if episodes is not None and (not isinstance(episodes, int) or episodes < 1):
         raise InputError(f"episodes must be a whole number above 0, not {episodes!r}.")
-    saved = SavedRun(Run(path), by_key(**own))
+    saved = SavedRun(Run(path), by_key(**own | {"task": None}), best=best)
+    config = evaluation.settings_for(saved.config, own.get("task"), settings, seed)
     trained = saved.trained_policy(plan)
-    with closing(saved.task()) as made:
-        return [total for total, _ in evaluation.episodes(trained, made, saved.config, episodes)]
+    with closing(TaskSource(config.task).make(config.seed)) as made:
+        return [each.total for each in evaluation.episodes(trained, made, config, episodes)]

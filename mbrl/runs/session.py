@@ -11,6 +11,7 @@ from mbrl.config.task_presets import preset_arguments
 from mbrl.errors import InputError, RunError, describe
 from mbrl.nets.precision import has_bfloat16
 from mbrl.process_state import process_settings
+from mbrl.runs.given_data import digest, is_at_hand, read_data
 from mbrl.runs.provenance import describe_run
 from mbrl.runs.recorders import Checkpoints, append_to_log
 from mbrl.runs.setup import settle
@@ -18,6 +19,7 @@ from mbrl.runs.signals import StopSignals
 from mbrl.runs.training import Callback, Training
 from mbrl.store import checkpoint
 from mbrl.store.folder import Run, locked, update_info, write_atomically, write_settings
+from mbrl.tasks import Spaces
 from mbrl.tasks.fingerprint import mismatch
 from mbrl.tasks.identity import identify
 from mbrl.tasks.source import TaskSource
@@ -28,7 +30,10 @@ from mbrl.tracking.wandb_mirror import WandbMirror
 log = logging.getLogger("mbrl")
 
 
-def run_to_end(run: Run, config: Config, callbacks: Sequence[Callback], quiet: bool) -> None:
+def run_to_end(
+    run: Run, config: Config, callbacks: Sequence[Callback], quiet: bool, is_asked_anew: bool
+) -> None:
+    """`is_asked_anew` is true for `train`, which names its data, and false for `resume`."""
     with (
         process_settings(config.threads),
         # The training is built first, so that bad input leaves no folder behind.
@@ -36,7 +41,7 @@ def run_to_end(run: Run, config: Config, callbacks: Sequence[Callback], quiet: b
         locked(run),
     ):
         try:
-            _open(run, training)
+            _open(run, training, is_asked_anew)
             with StopSignals() as signals:
                 _train(run, training, signals, quiet)
         except OSError as error:
@@ -44,12 +49,16 @@ def run_to_end(run: Run, config: Config, callbacks: Sequence[Callback], quiet: b
                 f"Cannot write to {run.path}: {error.strerror or error}. The last checkpoint is "
                 "intact: resume the run once the folder can be written."
             ) from error
+    if training.pruned is not None:
+        raise training.pruned
 
 
 def check_task(run: Run, config: Config) -> None:
-    """For a finished run that is asked for again: is it still the same task?"""
+    """For a finished run that is asked for again: is it still the same task, and the same data?"""
     with process_settings(), closing((source := TaskSource(config.task)).make(config.seed)) as task:
-        _check_same_task(run, identify(source, task))
+        identity = identify(source, task, config.eval.max_steps)
+        _check_same_task(run, identity)
+        _check_same_data(run, config, task.spaces, identity, source.rule(task))
 
 
 def _check_same_task(run: Run, identity: dict[str, Any]) -> None:
@@ -59,10 +68,24 @@ def _check_same_task(run: Run, identity: dict[str, Any]) -> None:
         )
 
 
-def _open(run: Run, training: Training) -> None:
+def _check_same_data(
+    run: Run, config: Config, spaces: Spaces, identity: dict[str, Any], rule: str | None
+) -> None:
+    """By its content. Data that is gone from its place is needed no more."""
+    known, is_moved = run.info.get("made", {}).get("data"), config.data != run.config.data
+    if not is_moved and not (known and is_at_hand(config.data)):
+        return
+    if digest(read_data(config, spaces, identity, rule)) != known:
+        raise InputError(
+            f"{run.path} holds a run on other data than {config.data} has now. "
+            "Choose another --out."
+        )
+
+
+def _open(run: Run, training: Training, is_asked_anew: bool) -> None:
     config, world = training.config, training.world
     if run.info_file.exists() and run.config_file.exists():
-        _reopen(run, training)
+        _reopen(run, training, is_asked_anew)
     else:
         described = describe_run(training.asked, world.spaces.sizes, world.device, world.precision)
         update_info(run, status="running", made=training.identity, **described)
@@ -78,9 +101,12 @@ def _open(run: Run, training: Training) -> None:
         )
 
 
-def _reopen(run: Run, training: Training) -> None:
+def _reopen(run: Run, training: Training, is_asked_anew: bool) -> None:
     config, old = training.config, run.config
     _check_same_task(run, training.identity)
+    if is_asked_anew:
+        rule = training.task_facts["termination_rule"]
+        _check_same_data(run, config, training.eval_task.spaces, training.identity, rule)
     sizes = training.world.spaces.sizes  # another process may have begun, with other settings
     settle(run, config.model_copy(update={"steps": old.steps}), sizes=sizes)
     if (old.threads, old.device) != (config.threads, config.device):
@@ -131,7 +157,9 @@ def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> N
                 for callback in viewers:
                     callback(training, row)
                 signals.check()
-            checkpoint.save(run.policy_file, {"policy": training.state_dict()["policy"]})
+            if training.best is not None:
+                checkpoint.save(run.best_policy_file, {"policy": training.best})
+            training.save_policy(run.policy_file)
             update_info(run, status="stopped" if training.stopped else "complete")
         except BaseException as error:
             signals.holding = True
@@ -144,7 +172,9 @@ def _train(run: Run, training: Training, signals: StopSignals, quiet: bool) -> N
                 )
             checkpoints.save()
             where = f"{run.path} is saved at {checkpoints.saved_steps:,} real steps; "
-            again = "repeating the call" if given_objects(config) else "`mbrl resume`"
+            again = (
+                "repeating the call" if given_objects(config).keys() - {"data"} else "`mbrl resume`"
+            )
             where += f"{again} goes on from there."
             if isinstance(error, RunError):
                 raise RunError(

@@ -143,6 +143,8 @@ def settle(
         old, wanted = derived(old, Sizes(*known)), derived(wanted, Sizes(*known))
     new = to_settings(wanted)
     meant = {"task.id", "method", "seed", *(chosen or new), *run.info["overrides"]}
+    if have_data := bool(old.data and wanted.data):  # its content is compared, not its path
+        meant.discard("data")
     meant |= {key for rule, key in RULES.items() if rule in meant}
     conflicts = {
         key: pair
@@ -158,4 +160,5 @@ def settle(
             f"Choose another --out{extend}."
         )
     free = [*(key for key in chosen or new if key.startswith(FREE_TO_EDIT)), "device", "threads"]
-    return changed(old, given_objects(wanted) | {key: new[key] for key in free})
+    data = {"data": wanted.data} if have_data else {}
+    return changed(old, given_objects(wanted) | {key: new[key] for key in free} | data)

@@ -1,10 +1,14 @@
-"""A run's state in memory: rounds, evaluations and the log's rows. Touches no file."""
+"""A run's state in memory: rounds, evaluations and the log's rows."""
 
+import copy
+import json
+import logging
+import math
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from mbrl.agents import Agent
 from mbrl.agents.trained import TrainedPolicy, export_policy, greedy, planning
@@ -19,15 +23,17 @@ from mbrl.data import Batch, RealBuffer, Stateful
 from mbrl.data.seeds import seeded_globals
 from mbrl.data.state import NotBuilt
 from mbrl.dynamics import Dynamics
-from mbrl.errors import RunError, import_extra
-from mbrl.runs.evaluation import episodes
-from mbrl.runs.given_data import read_data
+from mbrl.errors import InputError, RunError, import_extra
+from mbrl.runs.evaluation import episodes, summary
+from mbrl.runs.given_data import digest, read_data
 from mbrl.runs.memory import check_memory
 from mbrl.runs.warm_start import start_from
+from mbrl.store import checkpoint
 from mbrl.store.folder import Run, to_line
-from mbrl.tasks.identity import check_distinct, identify, warn_of_wrappers
+from mbrl.tasks.identity import check_distinct, identify, normalizer
 from mbrl.tasks.source import TaskSource
 
+log = logging.getLogger("mbrl")
 Row = dict[str, float]
 Callback = Callable[["Training", Row], object]
 
@@ -56,21 +62,30 @@ class Training:
         self.world = self.controller.world
         self.scheduler = Scheduler(schedule, self.world)
         check_distinct([self.eval_task, *(head.real.task for head in self.heads)])
-        warn_of_wrappers(self.eval_task)
-        self.identity = identify(source, self.eval_task)
+        is_new = run is None or not run.has_checkpoint
+        if problem := normalizer(self.eval_task):
+            if is_new:
+                raise InputError(problem)
+            log.warning("%s", problem)
+        self.identity = identify(source, self.eval_task, config.eval.max_steps)
         rule = source.rule(self.eval_task)
-        self.task_facts = {
+        self.task_facts: dict[str, Any] = {
             "termination_rule": rule if self.world.spaces.known_termination else None,
             "time_limit": self.eval_task.time_limit,
         }
         self.lines: list[str] = []
         self.eval_steps, self.cpu_seconds, self.wall_seconds = self.eval_task.steps, 0.0, 0.0
         self.stopped = False
-        if run is None or not run.has_checkpoint:  # which would hold all of this
+        self.pruned: Exception | None = None
+        self.best: dict[str, Any] | None = None  # the policy of the best evaluation
+        self.best_return = -math.inf
+        if is_new:  # a checkpoint would hold all of this
             if config.init_from:
                 start_from(self.heads)
             if config.data:
-                self.world.take_in_given(read_data(config, self.world.spaces), self.agent)
+                given = read_data(config, self.world.spaces, self.identity, rule)
+                self.identity["data"] = digest(given)
+                self.world.take_in_given(given, self.agent)
         self.state_dict()  # refuses now what could not be saved later
 
     @property
@@ -131,6 +146,11 @@ class Training:
         self.lines.append(to_line(row))
         return row
 
+    def save_policy(self, path: str | os.PathLike[str]) -> None:
+        """Writes the policy that the latest row describes, for `load_policy`."""
+        (file := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        checkpoint.save(file, {"policy": self._exported_policy()})
+
     def _ticks(self, every: int) -> tuple[int, int, bool]:
         """Changes at each multiple of so many steps, and when the offline rounds end."""
         offline_steps = self.world.clock - self.real_steps
@@ -171,21 +191,31 @@ class Training:
 
     def _evaluate(self) -> Row:
         with self.world.stopwatch.phase("eval"):
-            played = episodes(self._policy(), self.eval_task, self.config)
-            returns, lengths = np.array(list(played)).T
-        self.eval_steps += int(lengths.sum())
-        return {
-            "eval/return": float(returns.mean()),
-            "eval/return_std": float(returns.std()),
-            "eval/episode_length": float(lengths.mean()),
-        }
+            played = list(episodes(self._policy(), self.eval_task, self.config))
+        self.eval_steps += sum(episode.steps for episode in played)
+        metrics = summary(played)
+        if metrics["eval/return"] >= self.best_return:
+            self.best_return, self.best = (
+                metrics["eval/return"],
+                copy.deepcopy(self._exported_policy()),
+            )
+        return metrics
 
     def _called_back(self, row: Row) -> Row:
         with seeded_globals(self.config.seed, f"callbacks {len(self.lines)}"):
-            answers = [callback(self, row) for callback in self.callbacks]
+            answers = [self._answer(callback, row) for callback in self.callbacks]
         asked_to_stop = any(answer is not None and bool(answer) for answer in answers)
         self.stopped = asked_to_stop and not self.finished
         return {str(name): _number(name, value) for name, value in row.items()} | self._totals()
+
+    def _answer(self, callback: Callback, row: Row) -> object:
+        try:
+            return callback(self, row)
+        except Exception as error:
+            if type(error).__name__ != "TrialPruned":  # Optuna's way of asking to stop
+                raise
+            self.pruned = error
+            return True
 
     def state_dict(self) -> dict[str, Any]:
         """Holds the log too, so that a resumed run has every row exactly once."""
@@ -193,6 +223,7 @@ class Training:
             "real_steps": self.real_steps,
             "stopped": self.stopped,
             "policy": self._exported_policy(),
+            "best": self.best,
             "world": self.world.state_dict(),
             "heads": [head.state_dict() for head in self.heads],
             "leader": self.scheduler.leader,
@@ -209,10 +240,12 @@ class Training:
             self.world.real_buffer.load_state_dict(state["world"]["real_buffer"]["parts"][0])
             self._use_parts()
             self._load_parts(state)
-        if state["callbacks"] and (held := self._stateful_callbacks()).callbacks:
-            held.load_state_dict(state["callbacks"])
+        self._stateful_callbacks().load_state_dict(state["callbacks"])
         self.lines, self.stopped = state["log"].splitlines(keepends=True), state["stopped"]
         self.eval_steps, self.cpu_seconds, self.wall_seconds = state["totals"]
+        returns = (json.loads(line).get("eval/return") for line in self.lines)
+        self.best_return = max((each for each in returns if each is not None), default=-math.inf)
+        self.best = state["best"]
 
     def _load_parts(self, state: dict[str, Any]) -> None:
         self.world.load_state_dict(state["world"])
@@ -244,6 +277,17 @@ class _Callbacks(Stateful):
 
     def __init__(self, callbacks: list[Callback]) -> None:
         self.callbacks = callbacks
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        saved = state.get("callbacks", {}).get("items", {})
+        if saved and len(saved) != len(self.callbacks):
+            raise InputError(
+                f"The run has saved the state of {len(saved)} of its callbacks, and "
+                f"{len(self.callbacks)} with a state_dict are given now. Give the same again, as "
+                "callbacks= in Python."
+            )
+        if saved:
+            super().load_state_dict(state)
 
 
 def _number(name: str, value: Any) -> float:

@@ -31,7 +31,8 @@ def load(path: Path, config: Config | None = None) -> dict[str, Any] | None:
         with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
             if archive.testzip() is not None:
                 return None
-        contents: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([bytes]):  # which is how b"" is written
+            contents: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
         version = int(contents["format"])
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -41,6 +41,7 @@ class Run:
         self.checkpoint_file = self.path / "checkpoint.pt"
         self.previous_checkpoint_file = self.path / "checkpoint.previous.pt"
         self.policy_file = self.path / "policy.pt"
+        self.best_policy_file = self.path / "policy.best.pt"
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"

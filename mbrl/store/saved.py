@@ -14,6 +14,7 @@ from mbrl.agents.trained import TrainedPolicy, greedy, import_policy, planning
 from mbrl.config.files import flatten, from_toml
 from mbrl.config.references import FROM_PYTHON, Given
 from mbrl.config.resolve import changed, given_again, validate
+from mbrl.config.task_presets import dropped_entries
 from mbrl.control.assembly import make_learner, make_model
 from mbrl.data.episodes import RealBuffer
 from mbrl.data.packing import unpack
@@ -27,8 +28,8 @@ from mbrl.nets.precision import has_bfloat16
 from mbrl.store.checkpoint import load, read_checkpoint
 from mbrl.store.folder import Run
 from mbrl.tasks import Spaces
+from mbrl.tasks.origin import Transitions, describe_origin
 from mbrl.tasks.source import TaskSource, transition_function
-from mbrl.tasks.spaces import Array
 from mbrl.tasks.task import Task
 from mbrl.tasks.termination import TransitionFunction, rule_function
 from mbrl.tasks.transitions import to_arrays
@@ -43,9 +44,16 @@ class SavedRun:
     """
 
     def __init__(
-        self, path: Run | Path, objects: Mapping[str, Any] | None = None, imports: bool = True
+        self,
+        path: Run | Path,
+        objects: Mapping[str, Any] | None = None,
+        imports: bool = True,
+        best: bool = False,
     ) -> None:
         self.run, self.imports, self.is_file = Run(path), imports, Path(path).is_file()
+        self.best = best
+        if best and self.is_file:
+            raise InputError(f"{path} is one policy. For the best one, give the run's folder.")
         config = (
             validate(flatten(from_toml(self.exported["config"])))
             if self.is_file
@@ -65,6 +73,8 @@ class SavedRun:
         """What policy.pt holds; for an unfinished run, its latest checkpoint's copy."""
         run = self.run
         file = run.path if self.is_file else run.policy_file
+        if self.best and not (run.is_finished and (file := run.best_policy_file).exists()):
+            return self._best_in_checkpoint()
         if not self.is_file and not (run.is_finished and file.exists()):
             steps = self.checkpoint["real_steps"]
             log.warning("Using the policy in the checkpoint of %s, at %d steps.", run.path, steps)
@@ -74,6 +84,16 @@ class SavedRun:
             raise InputError(f"{file} is damaged, or is not a policy. It was not loaded.")
         return dict(contents["policy"])
 
+    def _best_in_checkpoint(self) -> dict[str, Any]:
+        if self.checkpoint["best"] is None:
+            raise InputError(f"{self.run.path} was written by a release that kept no best policy.")
+        return dict(self.checkpoint["best"])
+
+    @cached_property
+    def state_model(self) -> Dynamics | None:
+        """The model, where a policy needs it to work out its state."""
+        return self._bare_env(self.exported["env"]).model if "env" in self.exported else None
+
     @cached_property
     def _described(self) -> dict[str, Any]:
         """What both files say of the task. A policy.pt that holds a model needs no other."""
@@ -82,7 +102,8 @@ class SavedRun:
 
     @cached_property
     def spaces(self) -> Spaces:
-        return Spaces(**self._described["spaces"])
+        dropped = dropped_entries(self.config.task.id, self.config.task.args)
+        return Spaces(**self._described["spaces"] | {"dropped": dropped})
 
     def policy(self, model: Dynamics | None = None) -> Policy:
         """It sees that model's state."""
@@ -94,8 +115,9 @@ class SavedRun:
         """Plans if the run did, or with `plan`."""
         config, held = self.config, self.exported
         if not (plan or config.plan.enabled):
-            model = self._bare_env(held["env"]).model if "env" in held else None
-            return greedy(self.policy(model), config, model)
+            return greedy(self.policy(self.state_model), config, self.state_model)
+        if self.best and not config.plan.enabled:
+            raise InputError("Only the final model and critic are kept, so the best cannot plan.")
         held = held if config.plan.enabled else self.checkpoint["policy"]
         env, agent = self.cyber_env(held.get("env")), None
         if config.has_agent:
@@ -120,8 +142,13 @@ class SavedRun:
             raise InputError(f"{self.run.path} has no real data yet, and so no fitted model.")
         return buffer
 
-    def transitions(self) -> dict[str, Array]:
-        return to_arrays(*self.real_buffer.by_episode(), self.spaces)
+    def transitions(self) -> Transitions:
+        arrays = Transitions(to_arrays(*self.real_buffer.by_episode(), self.spaces))
+        made, repeat = self.run.info.get("made", {}), self.config.task.action_repeat
+        if not made and ":" not in self.config.task.id:
+            made = {"id": self.config.task.id}
+        arrays.origin = describe_origin(made, self.spaces, repeat)
+        return arrays
 
     @property
     def env_state(self) -> Any:

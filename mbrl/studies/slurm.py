@@ -21,6 +21,7 @@ from mbrl.studies.study import Job, Launch, Study
 log = logging.getLogger("mbrl")
 POLL_SECONDS, MAX_FAILED_POLLS = 5, 12
 _WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_SITE_DEFAULTS = ("account", "clusters", "constraint", "partition", "qos", "reservation")
 _OUT_OF_MEMORY = re.compile(r"(?i)oom.kill|out of memory|exceeded (job |step )?memory limit")
 
 
@@ -45,7 +46,7 @@ def launch_on_slurm(jobs: list[Job], study: Study, workers: int | None) -> Launc
     submitit = import_extra("submitit", "slurm")
     if not shutil.which("sbatch"):
         raise InputError("Slurm's sbatch is not on the PATH. Use --launcher local here.")
-    record, queued = study.folder / "slurm" / "jobs.json", _queued()
+    record, queued = study.folder / "slurm" / "jobs.json", _queued(study)
     earlier = json.loads(record.read_bytes()) if record.exists() else {}
     ids = {earlier.get(job.label): job for job in jobs}
     watched = {id_: job for id_, job in ids.items() if id_ in queued}
@@ -71,13 +72,18 @@ def launch_on_slurm(jobs: list[Job], study: Study, workers: int | None) -> Launc
 
     while watched:
         time.sleep(POLL_SECONDS)
-        ended = {id_: watched.pop(id_) for id_ in watched.keys() - _queued()}
+        ended = {id_: watched.pop(id_) for id_ in watched.keys() - _queued(study)}
         yield {job.run.path: _reason(job, id_, study) for id_, job in ended.items()}
 
 
-def _queued() -> set[str]:
+def _queued(study: Study) -> set[str]:
     """squeue works where sacct, which submitit would ask, has no accounting to read."""
     command = ["squeue", "--me", "--all", "--noheader", "--array", "--format=%i"]
+    options = study.slurm.sbatch_options()
+    if clusters := options.get(
+        "clusters", options.get("cluster", os.environ.get("SBATCH_CLUSTERS"))
+    ):
+        command.append(f"--clusters={clusters}")
     unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
     for _ in range(MAX_FAILED_POLLS):
         listing = subprocess.run(command, capture_output=True, text=True, env=unfiltered)
@@ -111,7 +117,7 @@ def _submit(
     settings = [
         to_settings(j.config) | {"threads": min(j.config.threads, slurm.cpus)} for j in jobs
     ]
-    with _outside_any_allocation():
+    with _by_the_study_alone(options):
         handles = executor.map_array(
             ResumingJob(), settings, [str(j.run.path.resolve()) for j in jobs]
         )
@@ -119,9 +125,14 @@ def _submit(
 
 
 @contextmanager
-def _outside_any_allocation() -> Iterator[None]:
-    """The variables of a job that we run in would reach the new jobs' srun."""
-    names = [name for name in os.environ if name.startswith(("SLURM_", "SLURMD_", "SRUN_"))]
+def _by_the_study_alone(options: dict[str, Any]) -> Iterator[None]:
+    """The variables of a job that we run in would reach the new jobs' srun.
+
+    sbatch's own would override the study, so only a site's defaults for what it leaves open stay.
+    """
+    kept = {f"SBATCH_{name.upper()}" for name in _SITE_DEFAULTS if name not in options}
+    prefixes = ("SLURM_", "SLURMD_", "SRUN_", "SBATCH_")
+    names = [name for name in os.environ if name.startswith(prefixes) and name not in kept]
     hidden = {name: os.environ.pop(name) for name in names if name not in _WHERE_SLURM_IS}
     try:
         yield

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-OF_TASK = ("id", "args", "wrappers", "time_limit", "spaces", "trace")
+OF_TASK = ("id", "args", "wrappers", "time_limit", "spaces", "trace", "episode")
 OF_FUNCTIONS = ("reward", "termination")
 _MEASURED = {
     "trace": "it gives other observations or rewards for the same seed and actions",
@@ -27,7 +27,10 @@ def mismatch(
     """The first way in which they differ, or "". What only one measured is no difference."""
     for key in keys:
         then, now = old.get(key), new.get(key)
-        if key not in _MEASURED and then != now:
+        if key == "episode":
+            if then and now and then["on"] == now["on"] and then != now:
+                return _MEASURED["trace"]
+        elif key not in _MEASURED and then != now:
             return f"its {key} is {then} there, not {now}"
         if key in _MEASURED and then and now and not is_close(then, now):
             return _MEASURED[key]

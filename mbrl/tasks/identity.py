@@ -1,9 +1,11 @@
 """What a task is, by what was made rather than by its name, and whether it can be trusted."""
 
 import functools
+import hashlib
 import inspect
 import logging
 import re
+from importlib.metadata import version
 from typing import Any
 
 import gymnasium as gym
@@ -13,13 +15,14 @@ import torch
 from mbrl.config.references import import_object, is_object
 from mbrl.data.seeds import seeded_globals
 from mbrl.errors import InputError, RunError
+from mbrl.process_state import cpu_name
 from mbrl.tasks.fingerprint import is_close
 from mbrl.tasks.snapshot import all_layers, layers
 from mbrl.tasks.source import TaskSource, transition_function
 from mbrl.tasks.task import Task
 
 log = logging.getLogger("mbrl")
-TRACE_STEPS, REPEATED_STEPS = 20, 5
+TRACE_STEPS = 20
 _ALWAYS_THERE = (
     gym.wrappers.PassiveEnvChecker,
     gym.wrappers.OrderEnforcing,
@@ -31,8 +34,8 @@ _MISLEADING = {
 }
 
 
-def identify(source: TaskSource, task: Task) -> dict[str, Any]:
-    """For run.json. A task that is not plainly Gymnasium's or the suite's takes a few steps."""
+def identify(source: TaskSource, task: Task, most_steps: int) -> dict[str, Any]:
+    """For run.json. Unless it is plainly Gymnasium's or the suite's, it plays a seeded episode."""
     env, settings = task.env, source.settings
     spec, inner = env.unwrapped.spec, type(env.unwrapped)
     factory = import_object(settings.id) if is_object(settings.id) else None
@@ -40,6 +43,7 @@ def identify(source: TaskSource, task: Task) -> dict[str, Any]:
     wrappers = [type(each).__name__ for each in layers(env)[:-1] if type(each) not in _ALWAYS_THERE]
     is_plain = source.is_by_id and not wrappers
     is_known = is_plain and inner.__module__.startswith(("gymnasium.", "shimmy."))
+    trace, episode = (None, None) if is_known else _repeatable_trace(task, most_steps)
     functions = {"reward": settings.reward, "termination": settings.termination}
     return {
         "id": spec.id if spec else inner.__qualname__,
@@ -47,21 +51,21 @@ def identify(source: TaskSource, task: Task) -> dict[str, Any]:
         "wrappers": wrappers[::-1],
         "time_limit": task.time_limit,
         "spaces": [task.spaces.observed_size, task.spaces.action_size, *task.spaces.high],
-        "trace": None if is_known else _repeatable_trace(task),
+        "trace": trace,
+        "episode": episode and {"on": _arithmetic(), "digest": episode},
     } | {
         role: _answers(reference, role, task) if ":" in reference else None
         for role, reference in functions.items()
     }
 
 
-def warn_of_wrappers(task: Task) -> None:
+def normalizer(task: Task) -> str | None:
+    """What is wrong with the task, if a wrapper keeps adapting its scale."""
     for layer in all_layers(task.env):
         for kind, effect in _MISLEADING.items():
             if isinstance(layer, kind) and vars(layer).get("_update_running_mean", True):
-                log.warning(
-                    "Under %s, %s. Remove it: observations and rewards are scaled already.",
-                    *(kind.__name__, effect),
-                )
+                return f"Under {kind.__name__}, {effect}. Remove it: a run scales both itself."
+    return None
 
 
 def check_distinct(tasks: list[Task]) -> None:
@@ -87,34 +91,45 @@ def _stable_repr(value: Any) -> str:
     return re.sub(r" at 0x\w+", "", text)[:200]
 
 
-def _repeatable_trace(task: Task) -> list[float] | None:
+def _arithmetic() -> str:
+    """Elsewhere rounding may differ, which a long episode would amplify."""
+    return " ".join([cpu_name(), *map(version, ("numpy", "gymnasium", "mujoco", "torch"))])
+
+
+def _repeatable_trace(task: Task, most_steps: int) -> tuple[list[float] | None, str | None]:
     try:
-        trace, again = (_trace(task, steps) for steps in (TRACE_STEPS, REPEATED_STEPS))
+        (trace, digest), (again, same) = (
+            _trace(task, task.time_limit or most_steps) for _ in range(2)
+        )
     except RunError:
         _refuse_old_api(task)
         raise
-    if is_close(trace[: len(again)], again):
-        return trace
+    if is_close(trace, again):
+        return trace, digest if digest == same else None
     log.warning(
         "This task's reset(seed=...) does not repeat, so one seed will not give one result, "
         "evaluations have no fixed starts, and a resume is not exact. Draw from self.np_random."
     )
-    return None
+    return None, None
 
 
-def _trace(task: Task, steps: int) -> list[float]:
-    """A few numbers from a seeded episode under fixed actions."""
+def _trace(task: Task, most_steps: int) -> tuple[list[float], str]:
+    """Of a seeded episode under fixed actions: a few numbers of its start, and a digest of all."""
     spaces, random = task.spaces, np.random.default_rng(0)
-    weights = random.uniform(0.5, 1.5, spaces.observation_size)
+    weights, digest = random.uniform(0.5, 1.5, spaces.observation_size), hashlib.sha256()
     with seeded_globals(0, "trace"):
         trace: list[Any] = [task.reset(0) @ weights]
-        for _ in range(steps):
+        steps, has_ended = 0, False
+        while steps < TRACE_STEPS or not (has_ended or steps >= most_steps):
             action = spaces.from_shares(random.random(spaces.action_size))
             observation, reward, terminated, truncated = task.step(spaces.for_env(action), 1)
-            trace += [observation @ weights, reward]
+            found = [observation @ weights, reward]
             if terminated or truncated:
-                trace += [terminated, task.reset(0) @ weights]
-    return [float(f"{value:.6g}") for value in trace]
+                found, has_ended = [*found, terminated, task.reset(0) @ weights], True
+            digest.update(np.array(found).tobytes())
+            steps += 1
+            trace += found * (steps <= TRACE_STEPS)
+    return [float(f"{value:.6g}") for value in trace], digest.hexdigest()[:16]
 
 
 def _answers(reference: str, role: str, task: Task) -> list[float]:

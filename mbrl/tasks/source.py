@@ -37,6 +37,11 @@ class TaskSource:
                     env = wrap(env)
         except Exception as error:
             raise InputError(f"Could not make the task {name}: {describe(error)}") from error
+        if hasattr(env, "num_envs") and not isinstance(env, gym.Env):
+            raise InputError(
+                f"{type(env).__name__} is a vector environment. Give one that is not, as from "
+                "gym.make: a run makes its own copies, and `mbrl sweep` runs seeds side by side."
+            )
         if not isinstance(env, gym.Env):
             maker = "wrapper" if wrappers else "factory"
             advice = " One for the old Gym API must be ported." * hasattr(env, "step")

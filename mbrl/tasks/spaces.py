@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from mbrl.config.derived import Sizes
 from mbrl.errors import InputError
-from mbrl.tasks import actions
+from mbrl.tasks import forms
 
 Array = NDArray[Any]
 TIME_STEP = 0.001  # the time feature's growth per step
+NO_BOUND = 1e9  # from here on, an action's bound is a way of saying that there is none
 MAX_OPTIONS = 10_000  # of all the choices of an action together
 
 
@@ -26,16 +27,37 @@ class Spaces:
     An action lists its continuous entries first, and then each discrete choice, one-hot.
     """
 
-    observation_size: int  # with the time feature, if there is one
-    action_form: actions.Form
-    timed: bool = False
-    observation_keys: tuple[tuple[str, ...], ...] = ()  # paths into a Dict observation
+    observation_form: forms.Form
+    action_form: forms.Form
+    timed: bool = False  # the time feature follows the observation
     known_termination: bool = False  # a rule or a function says when an episode ends
+    dropped: int = 0  # entries that the plain task has after these, and that a preset leaves out
+    has_shapes: bool = True  # false where only a Dict's keys are known, and its total size
+
+    @cached_property
+    def observation_space(self) -> gym.Space[Any]:
+        """Without bounds, which a model need not keep to."""
+        return forms.make_space(self.observation_form, is_bounded=False)
+
+    @cached_property
+    def observed_size(self) -> int:
+        """Of the task's own observation, flat."""
+        return gym.spaces.flatdim(self.observation_space)
+
+    @property
+    def observation_size(self) -> int:
+        return self.observed_size + self.timed
+
+    @property
+    def layout(self) -> dict[str, int]:
+        """The size of each part of a flat observation, in order."""
+        parts = forms.leaves(self.observation_form)
+        return {".".join(path): gym.spaces.flatdim(forms.make_space(f)) for path, f in parts}
 
     @cached_property
     def _entries(self) -> tuple[Array, Array, Array]:
         """The action's lowest and highest entries, and which of them are continuous."""
-        low, high, is_continuous = np.array([*actions.entry_bounds(self.action_form)], float).T
+        low, high, is_continuous = np.array([*forms.entry_bounds(self.action_form)], float).T
         return low, high, is_continuous > 0
 
     @cached_property
@@ -66,21 +88,19 @@ class Spaces:
         """Whether the action has no continuous entry."""
         return not self.low
 
-    @property
-    def observed_size(self) -> int:
-        """Of the task's own observation, without the time feature."""
-        return self.observation_size - self.timed
+    def flatten(self, observation: Any) -> Array:
+        """One observation of the task. It is a fresh copy, since a task may reuse its array."""
+        return np.array(gym.spaces.flatten(self.observation_space, observation), np.float32)
 
-    def parts(self, observation: Mapping[str, Any]) -> list[Any]:
-        """A Dict observation's arrays, in the order of its space's keys."""
-        return [_lookup(observation, path) for path in self.observation_keys or [("",)]]
+    def with_time(self, flat: Array, step: int) -> Array:
+        if not self.timed:
+            return flat
+        return np.concatenate([flat, np.full_like(flat[..., :1], TIME_STEP * step)], -1)
 
-    def flatten(self, observation: Any, step: int) -> Array:
-        """A fresh copy, since a task may reuse its array."""
-        if self.observation_keys and isinstance(observation, Mapping):
-            observation = np.concatenate([np.ravel(part) for part in self.parts(observation)])
-        flat = np.array(observation, np.float32).ravel()
-        return np.append(flat, np.float32(TIME_STEP * step)) if self.timed else flat
+    def unflatten(self, flat: Array) -> Any:
+        """A predicted observation, in the task's own form."""
+        flat = flat[: self.observed_size].copy()
+        return forms.nearest(self.observation_space, flat) if self.has_shapes else flat
 
     def to_entries(self, task_actions: Array) -> Array:
         """Flat actions as the numbers that the task takes, side by side: [..., entries]."""
@@ -97,13 +117,15 @@ class Spaces:
 
     def for_env(self, task_action: Array) -> Any:
         """A flat action as `env.step` takes it."""
-        return actions.assembled(self.action_form, self.to_entries(task_action))
+        return forms.assembled(self.action_form, self.to_entries(task_action))
 
     def from_env(self, given: Any, rows: int) -> Array:
         """So many actions, as `env.step` takes them or as rows of their entries, made flat."""
         low, _, is_continuous = self._entries
         try:
-            if not isinstance(given, np.ndarray):
+            if isinstance(given, Mapping | tuple) and self.action_form[0] in forms.BRANCHES:
+                given = forms.side_by_side(self.action_form, given, rows)
+            elif not isinstance(given, np.ndarray):
                 given = np.array([self._side_by_side(action) for action in given], float)
         except (ValueError, TypeError, LookupError):
             raise InputError(f"Expected {rows} actions of {self.action_space()}.") from None
@@ -119,8 +141,8 @@ class Spaces:
         return np.hstack([entries[:, is_continuous], *one_hots]).astype(np.float32)
 
     def _side_by_side(self, action: Any) -> Array:
-        is_nested = isinstance(action, Mapping | tuple)
-        return actions.side_by_side(self.action_form, action) if is_nested else np.ravel(action)
+        is_nested = isinstance(action, Mapping | tuple) and self.action_form[0] in forms.BRANCHES
+        return forms.side_by_side(self.action_form, action) if is_nested else np.ravel(action)
 
     def from_shares(self, shares: Array) -> Array:
         """Flat actions from numbers in [0, 1], [..., action_size], which keeps them uniform."""
@@ -135,44 +157,53 @@ class Spaces:
         names |= {"low": "lowest action", "high": "highest action", "timed": "time feature"}
         names |= {"choices": "number of options by choice"}
         pairs = {text: (getattr(self, name), getattr(other, name)) for name, text in names.items()}
+        if other.observed_size == self.observed_size + self.dropped:
+            del pairs["observation size"]
+        if self.has_shapes and other.has_shapes and len(self.layout) > 1 < len(other.layout):
+            pairs["order of observations"] = list(self.layout), list(other.layout)
         found = [
             f"its {text} is {own}, not {new}" for text, (own, new) in pairs.items() if own != new
         ]
         return " and ".join(found[:2])
 
     def action_space(self) -> gym.Space[Any]:
-        return actions.make_space(self.action_form)
-
-
-def _lookup(observation: Any, path: tuple[str, ...]) -> Any:
-    for key in path:
-        observation = observation[key]
-    return observation
-
-
-def _vectors(space: gym.Space[Any], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], int]:
-    if isinstance(space, gym.spaces.Dict):
-        parts = [_vectors(inner, (*path, key)) for key, inner in space.items()]
-        return {key: size for part in parts for key, size in part.items()}
-    name = f"observation {'.'.join(path)!r}" if path else "observation"
-    supported = "Observations must be Box vectors, or a Dict of them."
-    if not isinstance(space, gym.spaces.Box):
-        raise InputError(f"The task's {name} is {space}. {supported}")
-    if len(space.shape) > 2 or (len(space.shape) == 2 and space.dtype == np.uint8):
-        raise InputError(f"The task's {name} is an image of shape {space.shape}. {supported}")
-    return {path: int(np.prod(space.shape))}
+        return forms.make_space(self.action_form)
 
 
 def read_spaces(env: gym.Env[Any, Any], timed: bool = False) -> Spaces:
     """Refuses what cannot be trained on, by name."""
-    vectors, form = _vectors(env.observation_space), actions.read_form(env.action_space)
-    if not any(actions.entry_bounds(form)):
-        raise InputError(f"The task's action space is empty: {env.action_space}.")
-    keys = tuple(path for path in vectors if path)
-    spaces = Spaces(sum(vectors.values()) + timed, form, timed, keys)
-    if sum(spaces.choices) > MAX_OPTIONS:
-        raise InputError(
-            f"The task's discrete actions have {sum(spaces.choices):,} options, and the limit is "
-            f"{MAX_OPTIONS:,}: {env.action_space}. Make a wide range a float Box."
-        )
+    _refuse_images(env.observation_space)
+    spaces = Spaces(
+        forms.read_form(env.observation_space), forms.read_form(env.action_space), timed
+    )
+    if problem := _problem_of_actions(spaces):
+        raise InputError(f"The task's actions, {env.action_space}, {problem}")
     return spaces
+
+
+def _refuse_images(space: Any, path: tuple[str, ...] = ()) -> None:
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        for key, inner in space.items() if isinstance(space, Mapping) else enumerate(space):
+            _refuse_images(inner, (*path, str(key)))
+    elif isinstance(space, gym.spaces.Box) and len(space.shape) > 1:
+        has_bytes = space.dtype == np.uint8 and space.high.max() == 255
+        if has_bytes or (len(space.shape) > 2 and sorted(space.shape)[-2] >= 16):
+            name = f"observation {'.'.join(path)!r}" if path else "observation"
+            raise InputError(
+                f"The task's {name} is an image of shape {space.shape}, which is not supported."
+            )
+
+
+def _problem_of_actions(spaces: Spaces) -> str | None:
+    if any(kind in ("Text", "OneOf") for _, (kind, _) in forms.leaves(spaces.action_form)):
+        return "must be Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of these."
+    if not any(forms.entry_bounds(spaces.action_form)):
+        return "are empty."
+    low, high = np.array(spaces.low), np.array(spaces.high)
+    if (size := np.maximum(-low, high)).max(initial=0) >= NO_BOUND:
+        return "are unbounded, or as good as. Give them the bounds that a policy should keep to."
+    if ((low < high) & (high - low < 1e-5 * size)).any():
+        return "have bounds too close for float32 to tell apart. Wrap the task in RescaleAction."
+    if sum(spaces.choices) > MAX_OPTIONS:
+        return f"pass the limit of {MAX_OPTIONS:,} options. Make a wide range a float Box."
+    return None

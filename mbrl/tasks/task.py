@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import gymnasium as gym
+import mujoco
 import numpy as np
 
 from mbrl.data.packing import pack, unpack
@@ -14,6 +15,8 @@ from mbrl.tasks.snapshot import layers, restore, snapshot
 from mbrl.tasks.spaces import Array, read_spaces
 
 log = logging.getLogger("mbrl")
+MAX_FAILED_STARTS = 10  # in a row
+_UNSTABLE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{q}")) for q in ("QPOS", "QVEL", "QACC")]
 
 
 class Task:
@@ -27,22 +30,28 @@ class Task:
         self.observation: Array | None = None  # None between episodes
         self.decisions = self.episode_steps = 0  # in this episode; steps are the task's own
         self.resets = self.steps = 0  # `steps` starts anew in each process
+        self.success: float | None = None  # of the latest step, where the task reports it
+        self.has_blown_up, self.failed_starts = False, 0
+        self.physics = getattr(env.unwrapped, "data", None)
 
     def reset(self, seed: int | None = None) -> Array:
         if seed is None and self.resets == 0:
             seed = self.seed
         try:
             observation, _ = self.env.reset(seed=seed)
-            flat = self.spaces.flatten(observation, 0)
+            flat = self.spaces.with_time(self.spaces.flatten(observation), 0)
         except Exception as error:
             advice = " Without a display, set MUJOCO_GL=osmesa." * ("OpenGL" in str(error))
             raise RunError(f"The task's reset raised {describe(error)}{advice}") from error
         self.resets, self.decisions, self.episode_steps = self.resets + 1, 0, 0
-        self.observation = self._checked(flat)
+        self.observation, self.success, self.has_blown_up = self._checked(flat), None, False
         return flat
 
     def step(self, action: Any, most: float = math.inf) -> tuple[Array, float, bool, bool]:
-        """Repeats the action, for at most so many steps or until the episode ends."""
+        """Repeats the action, for at most so many steps or until the episode ends.
+
+        A simulator that blows up ends it, with `has_blown_up` set and the observation as it was.
+        """
         self.decisions += 1
         reward = 0.0
         try:
@@ -50,19 +59,37 @@ class Task:
                 self.episode_steps += 1
                 self.steps += 1
                 observation, earned, terminated, truncated, info = self.env.step(action)
+                if self._is_unstable():
+                    return self._blown_up(reward, "MuJoCo found its state unstable.")
+                if info and (success := info.get("success", info.get("is_success"))) is not None:
+                    self.success = float(np.mean(success))
                 reward += earned.item() if isinstance(earned, np.ndarray) else float(earned)
                 terminated, truncated = bool(terminated), bool(truncated)
                 if terminated or truncated:
                     observation = _last_observation(observation, info)
                     break
-            flat = self.spaces.flatten(observation, self.decisions)
+            flat = self.spaces.with_time(self.spaces.flatten(observation), self.decisions)
         except Exception as error:
+            if any(kind.__name__ == "PhysicsError" for kind in type(error).__mro__):
+                return self._blown_up(reward, describe(error))
             raise RunError(f"The task's step raised {describe(error)}") from error
         if not math.isfinite(reward):
             raise RunError(f"The task returned a non-finite reward ({reward}).")
         self._checked(flat)
-        self.observation = None if terminated or truncated else flat
+        self.observation, self.failed_starts = None if terminated or truncated else flat, 0
         return flat, reward, terminated, truncated
+
+    def _is_unstable(self) -> bool:
+        """Gymnasium lets MuJoCo go on from its initial state, which is no step of the task."""
+        data = self.physics
+        return isinstance(data, mujoco.MjData) and any(data.warning[k].number for k in _UNSTABLE)
+
+    def _blown_up(self, reward: float, cause: str) -> tuple[Array, float, bool, bool]:
+        self.failed_starts += self.decisions == 1
+        if self.failed_starts > MAX_FAILED_STARTS or self.observation is None:
+            raise RunError(f"The task's simulator blows up at the start of every episode: {cause}")
+        last, self.observation, self.has_blown_up = self.observation, None, True
+        return last, reward, False, True
 
     @property
     def time_limit(self) -> int | None:

@@ -81,3 +81,7 @@ def rule_function(name: str | None) -> TransitionFunction | None:
         return None
     rule = _never if name == NEVER else _RULES[name]
     return lambda state, action, next_state: rule(next_state)
+
+
+def can_terminate(name: str | None) -> bool:
+    return name != NEVER and _RULES.get(name or "") is not _never

@@ -1,5 +1,6 @@
 """Transitions as named arrays in the task's own units, the form in which data comes and goes."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,17 +9,27 @@ from torch import Tensor
 
 from mbrl.data import Batch
 from mbrl.errors import InputError
+from mbrl.tasks.ends import ages, find_ends
 from mbrl.tasks.spaces import TIME_STEP, Array, Spaces
 
-_NAMES = {  # the first four are needed
-    "observation": ("observations", "obs"),
-    "action": ("actions",),
-    "reward": ("rewards",),
-    "terminated": ("terminals", "terminations"),
-    "truncated": ("timeouts", "truncations"),
-    "next_observation": ("next_observations", "next_obs"),
-    "episode": ("episodes",),
+_NAMES = {  # each also in the plural
+    "observation": ("obs", "state"),
+    "action": ("act",),
+    "reward": ("rew",),
+    "terminated": ("terminal", "termination", "is_terminal"),
+    "truncated": ("timeout", "truncation"),
+    "done": ("is_last", "ended"),  # by either
+    "first": ("is_first", "episode_start"),
+    "next_observation": ("next_obs", "next_state", "obs_next", "obs2"),
+    "episode": ("episode_id", "episode_index"),
 }
+_PROPER = {
+    f"{name}{plural}".replace("_", ""): ours
+    for ours, others in _NAMES.items()
+    for name in (ours, *others)
+    for plural in ("", "s")
+}
+MOST_CLIPPED = 0.75  # of the actions; any more, and they are in other units
 
 
 def to_arrays(rows: Batch, episode: Tensor, spaces: Spaces) -> dict[str, Array]:
@@ -37,46 +48,60 @@ def to_arrays(rows: Batch, episode: Tensor, spaces: Spaces) -> dict[str, Array]:
 
 
 def proper_name(name: str) -> str | None:
-    """Ours for an array's name, which may be a plural or D4RL's, in any letter case."""
-    plain = name.strip().lower()
-    return next((ours for ours, others in _NAMES.items() if plain in (ours, *others)), None)
+    """Ours for an array's name, in any letter case and with any separators."""
+    return _PROPER.get(re.sub(r"[\W_]", "", name.lower()))
 
 
-def from_arrays(named: Mapping[str, Array], spaces: Spaces) -> Batch:
-    """Checked rows, which are no samples of a policy. `action` is in [−1, 1], with no memory."""
-    arrays = _checked({proper_name(name) or name: array for name, array in named.items()})
-    rows = len(arrays["reward"])
-    state = _observations(arrays, "observation", spaces)
-    terminated, ended = (_flags(arrays, name) for name in ("terminated", "truncated"))
-    ended |= terminated
-    ended[-1] = True
-    if "episode" in arrays:
-        ended[:-1] |= np.diff(arrays["episode"].ravel()) != 0
+def from_arrays(
+    named: Mapping[str, Array],
+    spaces: Spaces,
+    limit: int | None,
+    can_terminate: bool,
+    is_ours: bool,
+) -> Batch:
+    """Checked rows, which are no samples of a policy. `action` is in [−1, 1], with no memory.
+
+    `limit` is the task's time limit in decisions. Our own exports need no inference of their ends.
+    """
+    arrays = _checked(named)
+    rows, reward = len(arrays["reward"]), arrays["reward"].ravel()
+    state, following = _observations(arrays, "observation", spaces), None
     if "next_observation" in arrays:
-        following, known = _observations(arrays, "next_observation", spaces), np.ones(rows, bool)
-        ended[:-1] |= (following[:-1] != state[1:]).any(1)
-    else:  # as in D4RL: the next row's observation, so that an episode's last row is of no use
-        following, known = np.roll(state, -1, 0), ~ended
-        if terminated.any() and not spaces.known_termination:
-            raise InputError("without next_observation, its terminations cannot be learned.")
+        following = _observations(arrays, "next_observation", spaces)
+    flags: dict[str, Array] = {
+        name: _flags(arrays, name)
+        for name in ("terminated", "truncated", "done", "first")
+        if name in arrays
+    }
+    if "episode" in arrays:
+        flags["first"] = np.diff(arrays["episode"].ravel(), prepend=arrays["episode"].flat[0]) != 0
+    following, terminated, ended, known = find_ends(
+        state, following, reward, flags, limit, can_terminate, is_ours
+    )
     if spaces.timed:
-        first = np.maximum.accumulate(np.arange(rows) * np.roll(ended, 1))
-        clock = TIME_STEP * (np.arange(rows) - first)[:, None]
-        state, following = np.hstack([state, clock]), np.hstack([following, clock + TIME_STEP])
+        is_lost = terminated & (following == state).all(1) & (not is_ours)
+        clock = TIME_STEP * ages(ended)[:, None]
+        state, following = (
+            np.hstack([state, clock]),
+            np.hstack([following, clock + TIME_STEP * ~is_lost[:, None]]),
+        )
 
-    task_action = spaces.from_env(arrays["action"], rows)
-    action, reward = _within_bounds(task_action, spaces), arrays["reward"].ravel()
+    action, task_action = _clipped(spaces.from_env(arrays["action"], rows), spaces)
     numbers = (state, action, task_action, 0 * reward, reward, following)
-    flags = (terminated, (ended | ~np.roll(known, -1)) & ~terminated, np.zeros(rows, bool))
+    ends = (terminated, (ended | ~np.roll(known, -1)) & ~terminated, np.zeros(rows, bool))
     columns = [torch.tensor(column[known], dtype=torch.float32) for column in numbers]
-    columns += [torch.from_numpy(column[known]) for column in flags]
+    columns += [torch.from_numpy(column[known]) for column in ends]
     if not known.any():
         raise InputError("it has no rows with a next observation.")
     return Batch(*columns, columns[0][:, :0])  # type: ignore[call-arg]
 
 
-def _checked(arrays: dict[str, Array]) -> dict[str, Array]:
-    if missing := [name for name in list(_NAMES)[:4] if name not in arrays]:
+def _checked(named: Mapping[str, Array]) -> dict[str, Array]:
+    arrays = {proper_name(name) or name: np.asarray(array) for name, array in named.items()}
+    if len(arrays) < len(named):
+        raise InputError(f"two of its arrays have one meaning: {', '.join(named)}.")
+    needed = ("observation", "action", "reward", "done" if "done" in arrays else "terminated")
+    if missing := [name for name in needed if name not in arrays]:
         raise InputError(f"it has no array named {' or '.join(missing)}.")
     rows = len(np.atleast_1d(arrays["observation"]))
     if rows == 0:
@@ -94,27 +119,33 @@ def _checked(arrays: dict[str, Array]) -> dict[str, Array]:
 
 def _observations(arrays: dict[str, Array], name: str, spaces: Spaces) -> Array:
     flat = arrays[name].reshape(len(arrays[name]), -1)
-    if flat.shape[1] != spaces.observed_size:
+    if flat.shape[1] not in (spaces.observed_size, spaces.observed_size + spaces.dropped):
         raise InputError(
             f"{name} has size {flat.shape[1]}, and the task's has {spaces.observed_size}."
         )
-    return flat
+    return flat[:, : spaces.observed_size].astype(np.float32, copy=False)
 
 
 def _flags(arrays: dict[str, Array], name: str) -> Array:
-    flags = arrays.get(name, np.zeros(len(arrays["reward"]))).ravel()
+    flags = arrays[name].ravel()
     if not np.isin(flags, (0, 1)).all():
         raise InputError(f"{name} must hold only true and false, or 1 and 0.")
     return flags.astype(bool)
 
 
-def _within_bounds(task_action: Array, spaces: Spaces) -> Array:
-    low, high, action = np.array(spaces.low), np.array(spaces.high), task_action.astype(float)
-    continuous = action[:, : len(low)]
-    continuous[:] = (2 * continuous - low - high) / np.maximum(high - low, 1e-30)
-    if (outside := (np.abs(action) > 1 + 1e-4).any(1)).any():
-        row = outside.argmax()
+def _clipped(given: Array, spaces: Spaces) -> tuple[Array, Array]:
+    """As the task applied them: from −1 to 1, and in its units."""
+    low, high = np.array(spaces.low), np.array(spaces.high)
+    continuous, chosen = np.split(given, [len(low)], 1)
+    inside = continuous.clip(low, high)
+    if (
+        len(low)
+        and (np.abs(inside - continuous) > 1e-4 * (high - low) + 1e-6 * np.abs(high)).mean()
+        > MOST_CLIPPED
+    ):
         raise InputError(
-            f"the action {task_action[row]} in row {row} is out of bounds: {spaces.action_space()}."
+            f"most of its actions are out of bounds: {spaces.action_space()}. If they are in the "
+            "task's units, and the task clipped them, clip them too."
         )
-    return action.clip(-1, 1)
+    scaled = (2 * inside - low - high) / np.where(high > low, high - low, np.inf)
+    return np.hstack([scaled, chosen]), np.hstack([inside, chosen])

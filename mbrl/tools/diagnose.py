@@ -13,9 +13,9 @@ from mbrl.agents.planner import Planner
 from mbrl.analysis import canvas
 from mbrl.control.real import RealSource
 from mbrl.data import Batch, RealBuffer
-from mbrl.data.scaler import RESOLUTION
 from mbrl.data.seeds import derive_seed, make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv
+from mbrl.dynamics.open_loop import errors_by_horizon, open_loop, spread_of
 from mbrl.dynamics.rollout import until_first
 from mbrl.dynamics.states import with_states
 from mbrl.process_state import process_settings
@@ -31,26 +31,6 @@ class Calibration(NamedTuple):
     predicted: Tensor  # standard deviations, by bin of rising uncertainty
     actual: Tensor  # root mean squared errors in the same bins
     covered: float  # the share of errors within two predicted deviations
-
-
-def open_loop(env: CyberEnv, real: Batch, rows: Tensor, generator: Generator) -> Tensor:
-    """What the model foresees when the real actions of [rollouts, time] rows are replayed."""
-    state, states = real.observation[rows[:, 0]], []
-    for step in rows.T:
-        state = env.step(state, real.task_action[step], generator).next_state
-        states.append(env.model.decode(state))
-    return torch.stack(states, 1)
-
-
-def error_by_horizon(
-    env: CyberEnv, real: Batch, truth: Tensor, spread: Tensor, generator: Generator
-) -> Tensor:
-    """The error of the mean prediction, in deviations of the state, while episodes last."""
-    rows = (torch.arange(0, real.rows, 5)[:, None] + torch.arange(HORIZON)).clamp(max=real.rows - 1)
-    predicted = open_loop(env, real, rows.repeat(8, 1), generator).unflatten(0, (8, -1)).mean(0)
-    error: Tensor = ((predicted - truth[rows]) / spread).square().mean(-1)
-    inside = until_first(real.ended[rows])
-    return ((error * inside).sum(0) / inside.sum(0)).sqrt()[inside.any(0)]
 
 
 def calibration(env: CyberEnv, real: Batch, generator: Generator) -> Calibration:
@@ -89,21 +69,19 @@ def diagnose_run(run: Run) -> str:
         else:
             actor = Planner(env, saved.config, None, seed)
         rows.add(source.collect(observing(actor, env.model), STEPS).batch)
-    real, stored = with_states(env.model, rows, torch.arange(STEPS)), saved.real_buffer
+    real, stored = with_states(env.model, rows, torch.arange(len(rows))), saved.real_buffer
 
     generator = make_generator(seed, "diagnosis")
-    seen = with_states(env.model, stored, stored.slots((SPREAD_ROWS,), generator)).observation
-    spread = env.model.decode(seen).std(0)
-    spread = spread.where(spread > RESOLUTION * env.model.decode(seen).abs().mean(0), torch.inf)
-    truth = rows.data if env.model.shows_observations() else real
-    real_next = truth.next_observation
-    errors = error_by_horizon(env, real, real_next, spread, generator)
+    seen = with_states(env.model, stored, stored.slots((SPREAD_ROWS,), generator))
+    spread = spread_of(env.model.decode(seen.observation), seen.reward)
+    truth = (rows.data if env.model.shows_observations() else real).next_observation
+    errors, _ = errors_by_horizon(env, real, truth, spread, HORIZON, generator)
     fit, reward_error = calibration(env, real, generator), env.errors(real)[:, -1].square().mean()
     length = int(until_first(real.ended[None, :HORIZON]).sum())
     samples = open_loop(env, real, torch.arange(length).repeat(SAMPLES, 1), generator)
     file = run.path / "diagnosis.png"
     with canvas.style():
-        figure = _figure(real_next[:length], samples, errors, fit)
+        figure = _figure(truth[:length], samples, errors, fit)
         figure.savefig(file)
         figure.savefig(file.with_suffix(".pdf"))
     coverage = "The model's steps do not vary, so it has no calibration to check."

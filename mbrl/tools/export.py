@@ -1,68 +1,51 @@
-"""`mbrl export`: a run's real transitions, as a .npz or a Minari dataset."""
+"""`mbrl export`: a run's real transitions, or its policy."""
 
 import io
-import warnings
+import json
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 
-from mbrl.errors import InputError, import_extra
-from mbrl.runs.given_data import MINARI
+from mbrl.errors import InputError
+from mbrl.process_state import process_settings
+from mbrl.store import minari_sets
 from mbrl.store.folder import Run, write_atomically
+from mbrl.store.minari_sets import MINARI
 from mbrl.store.saved import SavedRun
-from mbrl.tasks.actions import assembled
-from mbrl.tasks.spaces import Array
+from mbrl.tasks.origin import ORIGIN
+from mbrl.tools.standalone import standalone_policy
 
 
-def export(run: Run, out: str) -> str:
+@process_settings()
+def export(run: Run, out: str, best: bool = False) -> str:
     """Never overwrites. Returns a line that says what was written."""
-    saved, path = SavedRun(run, imports=False), Path(out).expanduser()
-    if out.startswith(MINARI):
-        arrays = saved.transitions()
-        _to_minari(arrays, out.removeprefix(MINARI), saved)
-    elif path.suffix.lower() != ".npz":
-        raise InputError(f"--out must be a FILE.npz or minari:DATASET_ID, not {out}.")
-    elif path.exists():
+    path = Path(out).expanduser()
+    kind = MINARI if out.startswith(MINARI) else path.suffix.lower()
+    if kind not in (MINARI, ".npz", ".onnx", ".pt2"):
+        raise InputError(
+            f"--out must be a FILE.npz, FILE.onnx, FILE.pt2 or minari:DATASET_ID, not {out}."
+        )
+    if kind != MINARI and (path.exists() or path.is_symlink()):
         raise InputError(f"{path} exists, and would be overwritten. Choose another --out.")
+    if kind in (".onnx", ".pt2"):
+        data, described = standalone_policy(SavedRun(run, best=best), kind)
+        _write(path, data)
+        return f"Wrote {out}: {described}"
+    if best:
+        raise InputError("--best chooses a policy, so --out must be a FILE.onnx or FILE.pt2.")
+    saved = SavedRun(run, imports=False)
+    arrays, file = saved.transitions(), io.BytesIO()
+    if kind == MINARI:
+        minari_sets.write(out.removeprefix(MINARI), arrays, saved.spaces, saved.config)
     else:
-        arrays, data = saved.transitions(), io.BytesIO()
-        np.savez_compressed(data, allow_pickle=False, **arrays)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data.getbuffer())
+        origin = {ORIGIN: np.array(json.dumps(arrays.origin))}
+        np.savez_compressed(file, allow_pickle=False, **arrays, **origin)
+        _write(path, file.getvalue())
     return (
         f"Wrote {len(arrays['reward']):,} rows of {arrays['episode'][-1] + 1:,} episodes to {out}"
     )
 
 
-def _to_minari(arrays: dict[str, Array], name: str, saved: SavedRun) -> None:
-    minari, spaces = import_extra("minari", "minari"), saved.spaces
-    ends = np.flatnonzero(np.diff(arrays["episode"])) + 1
-    episodes = [
-        minari.data_collector.EpisodeBuffer(
-            id=number,
-            observations=np.vstack(
-                [arrays["observation"][rows], arrays["next_observation"][rows[-1]]]
-            ),
-            actions=assembled(spaces.action_form, arrays["action"][rows].reshape(len(rows), -1)),
-            rewards=arrays["reward"][rows],
-            terminations=arrays["terminated"][rows],
-            truncations=arrays["truncated"][rows],
-        )
-        for number, rows in enumerate(np.split(np.arange(len(arrays["reward"])), ends))
-    ]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="minari")  # about an author and a link to code
-        try:
-            minari.create_dataset_from_buffers(
-                name,
-                episodes,
-                observation_space=gym.spaces.Box(-np.inf, np.inf, (spaces.observed_size,)),
-                action_space=spaces.action_space(),
-                algorithm_name=saved.config.name,
-                description=f"The real steps of a dyna-mbrl run on {saved.config.task.id}.",
-            )
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"Minari refused the dataset {name} (an id is NAME-v0): {error}"
-            ) from error
+def _write(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, data)

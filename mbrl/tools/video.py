@@ -3,6 +3,7 @@
 import ctypes.util
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,20 +29,24 @@ def prepare_rendering(file: Path) -> None:
 
 
 @process_settings()
-def record(run: Run, file: Path, plan: bool = False) -> None:
+def record(
+    run: Run,
+    file: Path,
+    plan: bool = False,
+    best: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> None:
     """The first evaluation episode, at no more than 30 frames a second."""
     import imageio.v2 as imageio
     from gymnasium.envs.mujoco import MujocoEnv
 
-    from mbrl.runs.evaluation import episodes
+    from mbrl.runs.evaluation import episodes, settings_for
     from mbrl.store.saved import SavedRun
+    from mbrl.tasks.source import TaskSource
 
-    saved = SavedRun(run)
-    config, policy, task = (
-        saved.config,
-        saved.trained_policy(plan),
-        saved.task(render_mode="rgb_array"),
-    )
+    saved = SavedRun(run, best=best)
+    config, policy = settings_for(saved.config, None, settings, None), saved.trained_policy(plan)
+    task = TaskSource(config.task).make(config.seed, render_mode="rgb_array")
     task.reset()
     inner: Any = task.env.unwrapped
     rate = task.env.metadata.get("render_fps", 30)
@@ -56,6 +61,7 @@ def record(run: Run, file: Path, plan: bool = False) -> None:
             raise ValueError("render returned nothing")
     except Exception as error:
         advice = f" To record without a display, {_INSTALL}." if is_mujoco else ""
+        advice = " Install the `video` extra." if "pygame" in str(error) else advice
         raise InputError(f"The task cannot be drawn: {describe(error)}.{advice}") from error
 
     rate /= task.repeat

@@ -1,5 +1,6 @@
 """The contents of an earlier format's checkpoint.pt or policy.pt."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from mbrl.data.episodes import RealBuffer
 from mbrl.data.packing import pack, unpack
 from mbrl.dynamics.cyber import changes
 from mbrl.store.migration.settings import completed
+from mbrl.tasks.forms import Form, vector_form
 from mbrl.tasks.termination import rule_name
 
 State = dict[str, Any]
@@ -58,6 +60,7 @@ def _from_format_2(contents: State) -> State:
         "format": 3,
         "policy": policy
         | {"discount": policy["discount"] or config.discount_for(longest, buffer.added)},
+        "best": None,
         "world": _weights(world),
         "heads": [_head(_weights(each), config) for each in trainers],
         "leader": contents["schedule"].get("leader", {"data": 0})["data"],
@@ -72,6 +75,11 @@ def _policy(saved: State, task: State | None, real_steps: int | None) -> State:
     )
     discrete = "Discrete", ((), "int64", (first,), (first + size - 1,))
     spaces["action_form"] = ("Box", (shape, dtype, low, high)) if low else discrete
+    observed, keys = (
+        spaces.pop("observation_size") - spaces["timed"],
+        spaces.pop("observation_keys"),
+    )
+    spaces |= {"observation_form": _keyed(keys, observed), "has_shapes": not keys}
     config = validate(completed(flatten(from_toml(saved["config"]))))
     planner = {key: value for key, value in saved.get("planner", {}).items() if value is not None}
     return {
@@ -84,6 +92,15 @@ def _policy(saved: State, task: State | None, real_steps: int | None) -> State:
         "discount": None,
         "real_steps": config.steps if real_steps is None else real_steps,
     } | dict(_weights(planner))
+
+
+def _keyed(paths: Sequence[tuple[str, ...]], size: int) -> Form:
+    """The sizes of a Dict's parts were not recorded, so the first has them all."""
+    if not any(paths):
+        return vector_form(size)
+    keys = enumerate(dict.fromkeys(path[0] for path in paths))
+    inner = ((n, key, [path[1:] for path in paths if path[0] == key]) for n, key in keys)
+    return "Dict", tuple((key, _keyed(below, size * (n == 0))) for n, key, below in inner)
 
 
 def _head(trainer: State, config: Config) -> State:
