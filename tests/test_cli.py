@@ -24,8 +24,6 @@ from tests.helpers import POINT, TINY, flags, python, timeless, train_tiny
         ("train Hopper-v5 --model.hidden 1e6,1e6", "GB of memory"),
         ("train Hopper-v5 --steps 1e12 --real.capacity 1e12", "Reduce real.capacity"),
         ("train Hopper-v5 --config nowhere.toml", "Cannot read nowhere.toml"),
-        ("train FrozenLake-v1", "Discrete(16)"),
-        ("train CartPole-v1", "needs continuous actions"),
         ("train CartPole-v1 --method sac", "needs continuous actions"),
         ("train no_module:Thing-v0", "Could not import"),
         ("train", "Name a task"),
@@ -52,7 +50,7 @@ def test_a_run_writes_its_folder_and_nothing_else():
     assert {"run.json", "config.toml", "metrics.jsonl", "checkpoint.pt", "policy.pt"} < {
         path.name for path in run.path.iterdir()
     }
-    assert (run.info["format"], run.status) == (2, "complete")
+    assert (run.info["format"], run.status) == (3, "complete")
     assert [row["real_steps"] for row in run.metrics if "eval/return" in row] == [0, 50, 100]
 
 

@@ -49,3 +49,15 @@ def test_the_walk_through_ends_in_its_figures():
     errors = mbrl.analysis.load_metrics("runs").groupby(["task", "method"])["mine/error"].last()
     assert errors.nunique() == 6 and (errors > 0).all()
     assert all(Path(f"{name}.pdf").stat().st_size > 5000 for name in ("return", "error"))
+
+
+def test_a_pruned_trial_is_a_stopped_run(monkeypatch):
+    optuna = pytest.importorskip("optuna")
+    from examples.optuna_search import main
+
+    monkeypatch.setattr(optuna.Trial, "should_prune", lambda trial: trial.number == 1)
+    trials = main(2, TINY).trials
+    assert [trial.state.name for trial in trials] == ["COMPLETE", "PRUNED"]
+    last = mbrl.analysis.load_metrics("runs", settings=True).groupby("discount").last()
+    found = last.loc[[trial.params["discount"] for trial in trials], ["status", "real_steps"]]
+    assert found.to_numpy().tolist() == [["complete", 100], ["stopped", 50]]

@@ -21,6 +21,7 @@ from mbrl.config.task_presets import dropped_entries
 from mbrl.data.seeds import derive_seed, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.errors import InputError
+from mbrl.process_state import float32_by_default
 from mbrl.tasks.observations import read_observations
 from mbrl.tasks.spaces import Array, Spaces
 
@@ -58,14 +59,13 @@ class TrainedPolicy:
         actions = self.act(given.rows)
         return self._spaces.for_env(actions[0] if given.is_single else actions)
 
+    @float32_by_default()
     def act(self, rows: Array) -> Array:
         """Flat actions for flat observations, without any check."""
         if len(rows) != len(self._rows):
             self._rows, self._step = [(self._make_actor(), None) for _ in rows], 0
-        rows, actions = (
-            self._spaces.with_time(rows[:, : self._spaces.observed_size], self._step),
-            [],
-        )
+        rows = self._spaces.with_time(rows[:, : self._spaces.observed_size], self._step)
+        actions = []
         for index, (actor, memory) in enumerate(self._rows):
             taken = actor(rows[index], memory)
             self._rows[index] = actor, taken.memory

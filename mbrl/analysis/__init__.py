@@ -10,6 +10,7 @@ from mbrl.analysis.comparisons import (
 from mbrl.analysis.curve_plots import plot_curves, plot_profiles, plot_thresholds
 from mbrl.analysis.loading import load_curves, load_metrics, load_sources
 from mbrl.analysis.measures import area_under_curve, mean_curves, return_at, time_to_threshold
+from mbrl.analysis.paper import paper_table
 from mbrl.analysis.resampling import bootstrap
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "load_metrics",
     "load_sources",
     "mean_curves",
+    "paper_table",
     "performance_profile",
     "plot_curves",
     "plot_profiles",

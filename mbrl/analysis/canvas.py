@@ -9,8 +9,10 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
@@ -25,39 +27,43 @@ Style = dict[str, Any]
 Styles = Mapping[str, Style]
 PANEL_INCHES = (3.6, 2.7)
 MAX_LEGEND = 40
+SAFE = {"text.parse_math": False, "pdf.fonttype": 42}  # a $ is a dollar, and fonts are TrueType
+LOOK = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "grid.alpha": 0.25,
+    "figure.dpi": 130,
+}
 
 
 @contextmanager
 def style() -> Iterator[None]:
-    with matplotlib.rc_context(
-        {
-            "text.parse_math": False,  # a $ in a run's name is a dollar
-            "font.size": 9,
-            "axes.titlesize": 9,
-            "axes.titley": 1.0,
-            "axes.spines.top": False,
-            "axes.spines.right": False,
-            "axes.grid": True,
-            "axes.axisbelow": True,
-            "grid.alpha": 0.25,
-            "pdf.fonttype": 42,
-            "savefig.dpi": 130,
-        }
-    ):
+    """Our look is for those who have chosen none."""
+    now, default = matplotlib.rcParams, matplotlib.rcParamsDefault
+    is_styled = any(now[key] != default[key] for key in now.find_all(r"^(axes|font|grid|lines)\."))
+    chosen = {key for key in LOOK if is_styled or now[key] != default[key]}
+    if now["axes.prop_cycle"] == default["axes.prop_cycle"]:
+        chosen.discard("axes.prop_cycle")
+    with matplotlib.rc_context(SAFE | {key: LOOK[key] for key in LOOK.keys() - chosen}):
         yield
 
 
 class StyledFigure(Figure):
-    """Saves in the style that it was drawn in, so that its PDF embeds TrueType fonts."""
-
     def savefig(self, *args: Any, **options: Any) -> None:
-        with style():
+        with matplotlib.rc_context(SAFE):
             super().savefig(*args, **options)
 
 
 def method_styles(methods: Iterable[str]) -> dict[str, Style]:
     """One colour per method. Markers tell apart those beyond the palette."""
-    looks = cycle(product(("", "o", "s", "^", "x"), PALETTE))
+    colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", PALETTE)
+    looks = cycle(product(("", "o", "s", "^", "x"), colours))
     return {
         method: {"color": colour, "marker": marker, "markersize": 3, "markevery": 0.15}
         for method, (marker, colour) in zip(methods, looks, strict=False)
@@ -100,7 +106,8 @@ def grid(
     per_row = max(1, int(width / (0.7 + 0.065 * max(map(len, labels), default=0))))
     below = 0.55 + 0.2 * math.ceil(len(labels) / per_row)
     height = rows * PANEL_INCHES[1] + below - 0.3
-    figure = StyledFigure((width, height))
+    scale = FontProperties(size=matplotlib.rcParams["axes.labelsize"]).get_size_in_points() / 9
+    figure = StyledFigure((scale * width, scale * height))
     margins = {"left": 0.75 / width, "right": 1 - 0.2 / width, "top": 1 - 0.45 / height}
     figure.subplots_adjust(**margins, bottom=below / height, wspace=0.3, hspace=0.5)
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
@@ -110,15 +117,16 @@ def grid(
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(short_number))
     if labels:
-        handles = [Line2D([], [], **Style(look, markevery=None)) for look in legend.values()]
-        figure.legend(
-            handles[:MAX_LEGEND], labels, loc="lower center", ncols=per_row, frameon=False
-        )
+        figure.legend(_handles(legend), labels, loc="lower center", ncols=per_row, frameon=False)
     return figure, panels
 
 
+def _handles(legend: Styles) -> list[Line2D]:
+    return [Line2D([], [], **Style(look, markevery=None)) for look in legend.values()][:MAX_LEGEND]
+
+
 def panels(titles: list[str], legend: Styles, given: Any) -> tuple[Figure, list[Axes]]:
-    """A new grid, or the user's own Axes, whose legend is left to them."""
+    """A new grid, or the user's own Axes, of which the first gets the legend."""
     if given is None:
         return grid(titles, legend, 3 if len(titles) <= 9 else 4)
     axes = list(np.ravel(given))
@@ -126,6 +134,7 @@ def panels(titles: list[str], legend: Styles, given: Any) -> tuple[Figure, list[
         raise InputError(f"ax needs one Axes for each of {', '.join(titles)}.")
     for panel, title in zip(axes, titles, strict=False):
         panel.set_title(title)
+    axes[0].legend(_handles(legend), list(legend)[:MAX_LEGEND])
     return axes[0].get_figure(root=True), axes[: len(titles)]
 
 

@@ -172,6 +172,21 @@ def published_for(curves: pd.DataFrame, task: str) -> pd.DataFrame:
     return curves[curves["seed"].isna() & curves["task"].isin(names)]
 
 
+def published_at(curves: pd.DataFrame, budgets: Mapping[str, float]) -> pd.DataFrame:
+    """Each task's published means at its budget, interpolated. NaN outside of a curve."""
+    rows = []
+    for task, budget in budgets.items():
+        for method, line in published_for(curves, task).sort_values("real_steps").groupby("method"):
+            at = {
+                name: np.interp(budget, line["real_steps"], line[name], math.nan, math.nan)
+                for name in ("return", "sd")
+                if name in line
+            }
+            named = {"task": task, "method": method, "real_steps": budget}
+            rows.append(named | at | {"seeds": line["seeds"].min()})
+    return pd.DataFrame(rows, columns=[*GROUP, "real_steps", "return", "sd", "seeds"])
+
+
 def against_published(curves: pd.DataFrame) -> pd.DataFrame:
     """Each method beside each published mean, at the last published step within its budget.
 

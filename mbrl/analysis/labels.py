@@ -18,7 +18,12 @@ _NEUTRAL = (
     "tensorboard",
 )
 _OF_TASK = ("task.args.", "task.wrappers")
-_MADE = {"task.id": OF_TASK, "task.reward": ("reward",), "task.termination": ("termination",)}
+_MADE = {
+    "task.id": OF_TASK,
+    "task.reward": ("reward",),
+    "task.termination": ("termination",),
+    "data": ("data",),
+}
 
 
 class Record(NamedTuple):
@@ -52,6 +57,13 @@ def labels(records: list[Record]) -> list[tuple[str, str]]:
 
 def _told_apart(records: list[Record]) -> list[Record]:
     """Adds a setting wherever one name stood for different tasks or functions."""
+    places: dict[str, str] = {}  # equal data goes by the first of its paths
+    records = [
+        r._replace(settings=r.settings | {"data": places.setdefault(digest, r.settings["data"])})
+        if (digest := (r.made or {}).get("data"))
+        else r
+        for r in records
+    ]
     for key, aspects in _MADE.items():
         kinds: dict[str, list[dict[str, Any]]] = defaultdict(list)
         names = [

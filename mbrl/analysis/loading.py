@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mbrl.analysis.labels import Record, labels
-from mbrl.analysis.logs.columns import Choice, not_found
+from mbrl.analysis.logs.columns import SUCCESS, Choice, matching, not_found, plain, tidy
 from mbrl.analysis.logs.curves import Log
+from mbrl.analysis.logs.naming import task_key
+from mbrl.analysis.logs.units import convert_steps
 from mbrl.analysis.measures import RUN
 from mbrl.analysis.sources import Source, gather
 from mbrl.errors import InputError, unknown
@@ -20,6 +22,8 @@ log = logging.getLogger("mbrl")
 CURVE = [*RUN, "real_steps", "return", "cpu_seconds", "status"]
 SOMETIMES = ("offline_rounds", "sd", "seeds")
 Sources = Source | Iterable[Source]
+Wanted = bool | str | Iterable[str]
+Runs = dict[tuple[str, str, int], Record]
 
 
 class Loaded(NamedTuple):
@@ -28,20 +32,23 @@ class Loaded(NamedTuple):
     sources: pd.DataFrame
 
 
-def load_curves(*sources: Sources, x: str | None = None, y: str | None = None) -> pd.DataFrame:
+def load_curves(
+    *sources: Sources, x: str | None = None, y: str | None = None, settings: Wanted = False
+) -> pd.DataFrame:
     """One row per evaluation: task, method, seed, real_steps, return, cpu_seconds and status.
 
     A source is a folder with runs or logs below it, a log, or "wandb:ENTITY/PROJECT". `x` and `y`
     name the columns or tags to take for the steps and the return. Where runs differ in task
-    arguments or settings, their `task` or `method` says so. Published means have no seed, and the
-    further columns `sd` and `seeds`; offline runs have `offline_rounds`.
+    arguments or settings, their `task` or `method` says so, and `settings` adds those that it names
+    as columns, or with True all. Published means have no seed, and the further columns `sd` and
+    `seeds`; offline runs have `offline_rounds`.
     """
-    return load(*sources, x=x, y=y).curves
+    return load(*sources, x=x, y=y, settings=settings).curves
 
 
-def load_metrics(*sources: Sources) -> pd.DataFrame:
+def load_metrics(*sources: Sources, settings: Wanted = False) -> pd.DataFrame:
     """One row per round: task, method, seed, status, and a column for every logged value."""
-    return load(*sources).metrics
+    return load(*sources, settings=settings).metrics
 
 
 def load_sources(*sources: Sources, x: str | None = None, y: str | None = None) -> pd.DataFrame:
@@ -49,28 +56,37 @@ def load_sources(*sources: Sources, x: str | None = None, y: str | None = None) 
     return load(*sources, x=x, y=y).sources
 
 
-def load(*sources: Sources, x: str | None = None, y: str | None = None) -> Loaded:
+def load(
+    *sources: Sources, x: str | None = None, y: str | None = None, settings: Wanted = False
+) -> Loaded:
     listed = [
         source
         for given in sources
         for source in ([given] if isinstance(given, str | os.PathLike) else given)
     ]
-    records, logs, skipped = gather(listed, Choice(x, y))
-    metrics, described = _metrics(records)
-    tables, taken = [], defaultdict[tuple[str, str], set[int]](set)
-    if records:
-        for name in (name for name in (x, y) if name and name not in metrics and not logs):
-            raise not_found("The runs' log", f"metric named {name}", metrics.columns[4:])
-        own_x = x if x and x in metrics else "real_steps"
-        own_y = y if y and y in metrics else "eval/return"
-        tables.append(_evaluations(metrics, own_x, own_y))
-        described = [row | {"x": own_x, "y": own_y, "note": ""} for row in described]
-        for row in described:
-            taken[row["task"], row["method"]].add(row["seed"])
-    for each in sorted(
-        logs, key=lambda each: "seed" not in each.table and "seed" not in each.names
-    ):
-        tables.append(_named(each, taken, described))
+    choice = Choice.of(x, y)
+    records, logs, skipped = gather(listed, choice)
+    runs = _distinct(records)
+    metrics, tables = _metrics(runs), []
+    described = [dict(zip(RUN, key, strict=True), source=run.source) for key, run in runs.items()]
+    if runs:  # beside other programs' logs, a name that ours lack is meant for those
+        own_x, own_y = (matching(metrics, [], name)[:1] for name in choice[:2])
+        for name, found in ((choice.x, own_x), (y, own_y)):
+            if name and not found and (not logs or plain(name) in SUCCESS):
+                raise not_found("The runs' log", f"metric named {name}", metrics.columns[4:])
+        how = {"x": [*own_x, "real_steps"][0], "y": [*own_y, "eval/return"][0]}
+        tables.append(_evaluations(metrics, **how))
+        if own_x and not logs:
+            tables[0]["real_steps"] = tables[0]["real_steps"] * choice.repeat + choice.warm_up
+        described = [row | how for row in described]
+    taken, spellings = defaultdict[tuple[str, str], set[int]](set), {}
+    for task, method, seed in runs:
+        taken[task, method].add(seed)
+        spellings[task_key(task)] = task
+    for each in sorted(logs, key=lambda each: "seed" not in {*each.table, *each.names}):
+        convert_steps(each, choice)
+        tables.append(_named(each, spellings, taken, described))
+    _check_one_measure(described)
     described += [{"source": str(file), "note": f"skipped: {why}"} for file, why in skipped.items()]
 
     curves = pd.concat(tables, ignore_index=True).astype({"seed": "Int64"})
@@ -79,6 +95,9 @@ def load(*sources: Sources, x: str | None = None, y: str | None = None) -> Loade
     curves = curves.reindex(columns=[*CURVE, *(name for name in SOMETIMES if name in curves)])
     curves = curves.sort_values([*RUN, "real_steps"], ignore_index=True)
     table = pd.DataFrame(described, columns=["source", *RUN, "x", "y", "note"], dtype=object)
+    if settings:
+        columns = _settings(runs, settings)
+        curves, metrics = (each.merge(columns, "left", RUN) for each in (curves, metrics))
     return Loaded(curves, metrics, table.where(table.notna(), "").astype(str))
 
 
@@ -95,22 +114,47 @@ def renamed(loaded: Loaded, names: Mapping[str, str]) -> Loaded:
     return Loaded(*(frame.replace(replacements) for frame in loaded))
 
 
-def _metrics(records: list[Record]) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    kept: dict[tuple[str, str, int], Record] = {}
+def _distinct(records: list[Record]) -> Runs:
+    kept: Runs = {}
     for (task, method), record in zip(labels(records), records, strict=True):
         key = (task, method, record.settings["seed"])
         if other := kept.get(key):  # counting it twice would narrow every interval
             log.warning("%s and %s are one run; the longer is used.", other.source, record.source)
             record = max(other, record, key=lambda either: len(either.rows))
         kept[key] = record
+    return kept
+
+
+def _settings(runs: Runs, wanted: Wanted) -> pd.DataFrame:
+    table = pd.DataFrame([run.settings for run in runs.values()])
+    table = table.map(lambda value: tuple(value) if isinstance(value, list) else value)
+    if not isinstance(wanted, bool):
+        names = [wanted] if isinstance(wanted, str) else list(wanted)
+        for name in (name for name in names if name not in table):
+            raise unknown("setting", name, table.columns)
+        table = table[names]
+    return pd.DataFrame(list(runs), columns=RUN).join(table.drop(columns=RUN, errors="ignore"))
+
+
+def _check_one_measure(described: list[dict[str, Any]]) -> None:
+    first: dict[str, dict[str, Any]] = {}
+    for row in described:
+        other = first.setdefault(row["task"], row)
+        if (plain(row["y"]) in SUCCESS) != (plain(other["y"]) in SUCCESS):
+            raise InputError(
+                f"On {row['task']}, {other['source']} gives {other['y']} and {row['source']} gives "
+                f"{row['y']}, which cannot be compared. Choose one with --y."
+            )
+
+
+def _metrics(runs: Runs) -> pd.DataFrame:
     rows = [
         {"task": task, "method": method, "seed": seed, "status": record.status, **row}
-        for (task, method, seed), record in kept.items()
+        for (task, method, seed), record in runs.items()
         for row in record.rows or [{"real_steps": 0}]
     ]
     frame = pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*RUN, "status", "real_steps"])
-    described = [dict(zip(RUN, key, strict=True), source=each.source) for key, each in kept.items()]
-    return frame.astype({name: float for name in frame if "/" in name}), described
+    return frame.astype({name: float for name in frame if "/" in name})
 
 
 def _evaluations(metrics: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
@@ -124,12 +168,19 @@ def _evaluations(metrics: pd.DataFrame, x: str, y: str) -> pd.DataFrame:
 
 
 def _named(
-    found: Log, taken: dict[tuple[str, str], set[int]], described: list[dict[str, Any]]
+    found: Log,
+    spellings: dict[str, str],
+    taken: dict[tuple[str, str], set[int]],
+    described: list[dict[str, Any]],
 ) -> pd.DataFrame:
     """A log whose seed is unknown, or only guessed and taken, gets the next free one."""
     table, names = found.table, {"status": "complete"} | found.names
     is_stated = "seed" in table or "seeds" in table
     table = table.assign(**{role: name for role, name in names.items() if role not in table})
+    tasks = {
+        name: spellings.setdefault(task_key(tidy(name)), name) for name in table["task"].unique()
+    }
+    table = table.assign(task=table["task"].map(tasks), method=table["method"].map(tidy))
     if "seeds" in table and "seed" not in found.table:
         table["seed"] = math.nan
     pairs = [*dict.fromkeys(zip(table["task"], table["method"], strict=True))]

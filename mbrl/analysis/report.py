@@ -1,30 +1,25 @@
-"""`mbrl report`: one page, with its figures and tables as files beside it."""
+"""`mbrl report`: what it shows."""
 
-import base64
 import warnings
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
 from mbrl.analysis import canvas, comparisons, curve_plots, measures, metric_plots, tables
 from mbrl.analysis.loading import Loaded, load, renamed
 from mbrl.analysis.metric_plots import Panel
+from mbrl.analysis.page import Item, write_page
+from mbrl.analysis.paper import paper_table
 from mbrl.errors import InputError
 
-
-class Item(NamedTuple):
-    name: str
-    title: str
-    caption: str
-    content: pd.DataFrame | Figure | None
-
-
 _METRIC_FIGURES = {
+    ("success", "Success", "The share of evaluation episodes, where the task reports it."): [
+        Panel("at the last step", "eval/success"),
+        Panel("at any step", "eval/success_once"),
+    ],
     ("data", "Real against cyber data", "Steps in the model, value-gradient rollouts included."): [
         Panel("cyber steps", "cyber_steps", log=True)
     ],
@@ -45,9 +40,12 @@ _METRIC_FIGURES = {
         "Its size, its cosine with the likelihood-ratio gradient and between members, and how far "
         "each kind of update moved the policy in a round.",
     ): [
-        Panel("gradient norm", "vg/(reward_|value_)?grad_norm", log=True),
-        Panel("cosine", "vg/(cosine|member_agreement)"),
-        Panel("KL", "vg/kl_.*", log=True),
+        Panel("gradient norm", "vg/grad_norm", log=True),
+        Panel("cosine with likelihood ratio", "vg/cosine"),
+        Panel("cosine between members", "vg/member_agreement"),
+        Panel("KL by real updates", "vg/kl_real", log=True),
+        Panel("KL by cyber updates", "vg/kl_cyber", log=True),
+        Panel("KL by value gradients", "vg/kl_vg", log=True),
     ],
     ("options", "Options", "Their shares of the real steps, and how long one stays in charge."): [
         Panel("share", r"real/option_share_\d+"),
@@ -100,13 +98,6 @@ def write_report(
         curves = curves[curves.index.isin(pd.concat([own, *beside]).index)]
     finals = tables.final_returns(curves)
     thresholds = _thresholds(finals, threshold, baseline)
-    try:
-        (out / "figures").mkdir(parents=True, exist_ok=True)
-        (out / "tables").mkdir(exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
-    tables.to_csv(curves, out / "curves.csv")
-
     with canvas.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         returns, *figures = _figures(curves, metrics, thresholds, view)
@@ -116,10 +107,7 @@ def write_report(
             *figures,
             Item("sources", "Sources", "What each file became, and from which columns.", read),
         ]
-        sections = [section for item in items if (section := _write(item, out))]
-    template = files("mbrl.analysis").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True).render(sections=sections, view=view)
-    (out / "report.html").write_text(page, encoding="utf-8")
+        write_page(out, items, curves, read["source"], view)
     return read, tables.readable(finals)
 
 
@@ -162,6 +150,7 @@ def _tables(
     )
     if not thresholds:
         return
+    yield Item("paper", "Tasks by methods", "The highest mean is bold.", paper_table(curves))
     yield Item(
         "efficiency",
         "Cost of reaching the threshold",
@@ -248,21 +237,3 @@ def _scheduled(metrics: pd.DataFrame) -> pd.DataFrame:
     rows = metrics[plan.groupby(metrics["task"]).transform("nunique").max(axis=1) > 1]
     summed = [name for name in ("schedule/reward", "schedule/transfer") if name in rows]
     return rows.assign(**rows.groupby(measures.RUN)[summed].cumsum())
-
-
-def _write(item: Item, out: Path) -> dict[str, object] | None:
-    """Writes the item's files, and returns its section of the page."""
-    content, section = item.content, dict[str, object](item._asdict())
-    if isinstance(content, Figure):
-        image = out / "figures" / f"{item.name}.png"
-        content.savefig(image)
-        content.savefig(image.with_suffix(".pdf"))
-        width = round(96 * content.get_figwidth())
-        return section | {"image": base64.b64encode(image.read_bytes()).decode(), "width": width}
-    if content is None or content.empty:
-        return None
-    file, text = out / "tables" / f"{item.name}.csv", tables.readable(content)
-    tables.to_csv(content, file)
-    file.with_suffix(".md").write_text(tables.to_markdown(text), encoding="utf-8")
-    file.with_suffix(".tex").write_text(tables.to_latex(text), encoding="utf-8")
-    return section | {"header": list(text.columns), "rows": text.to_numpy().tolist()}

@@ -96,5 +96,8 @@ def _logs_below(folder: Path) -> Iterator[Path]:
             continue
         hidden = ("tables",) * ("report.html" in names) + ("wandb",)
         children[:] = sorted(name for name in children if name[0] != "." and name not in hidden)
-        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("._"))
-        yield from filter(is_log, paths)
+        logs = [
+            Path(parent, n) for n in sorted(names) if not n.startswith("._") and is_log(Path(n))
+        ]
+        is_derived = "report.html" in names and (len(logs) > 1 or set(children) - {"figures"})
+        yield from (file for file in logs if not (is_derived and file.name == "curves.csv"))

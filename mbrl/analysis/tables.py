@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mbrl.analysis import measures
+from mbrl.analysis.comparisons import published_at
 from mbrl.analysis.measures import GROUP
 from mbrl.analysis.resampling import bootstrap, mean
 
@@ -17,11 +18,9 @@ def final_returns(curves: pd.DataFrame) -> pd.DataFrame:
     """Per task and method, at the most steps that all its complete seeds have reached.
 
     A crashed seed counts with its task's lowest return. One that is on its way is left out.
+    Published means are at the steps that all the task's methods have reached.
     """
     rows = []
-    for (task, method), group in curves[curves["seed"].isna()].groupby(GROUP):
-        last = group.iloc[-1][["real_steps", "return", "seeds"]].to_dict()
-        rows.append({"task": task, "method": method, "note": "published mean"} | last)
     for (task, method), group in measures.seeded(curves).groupby(GROUP):
         steps = measures.common_budgets(group)[task]
         seeds = measures.return_at(group, steps)
@@ -41,7 +40,10 @@ def final_returns(curves: pd.DataFrame) -> pd.DataFrame:
         row |= {"counted": len(returns), "seeds": len(seeds), "cpu_seconds": cpu}
         rows.append(row | {"note": "; ".join(notes)})
     columns = ["real_steps", "return", "low", "high", "worst", "counted", "seeds", "cpu_seconds"]
-    rows.sort(key=lambda row: "counted" not in row)  # published means come last
+    published = published_at(curves, measures.common_budgets(curves)).dropna(subset="return")
+    if not rows:
+        published = curves.groupby(GROUP).tail(1)
+    rows += published.assign(note="published mean", cpu_seconds=math.nan).to_dict("records")
     return pd.DataFrame(rows).reindex(columns=[*GROUP, *columns, "note"])
 
 
@@ -92,9 +94,12 @@ def to_csv(table: pd.DataFrame, path: Path) -> None:
     table.assign(**text_columns.map(as_text)).to_csv(path, index=False, lineterminator="\n")
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text)
+
+
 def to_markdown(text: pd.DataFrame) -> str:
-    escaped = text.replace(r"([\\`*_\[\]<>|&$~])", r"\\\1", regex=True)
-    return f"{escaped.to_markdown(index=False, disable_numparse=True)}\n"
+    return f"{text.map(markdown_text).to_markdown(index=False, disable_numparse=True)}\n"
 
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -107,6 +112,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",  # after a line break, either would be read as its argument
     "*": "{*}",
     "–": "--",
+    "±": r"$\pm$",
 }
 
 

@@ -14,6 +14,8 @@ from mbrl.errors import RunError, describe
 from mbrl.store.migration.settings import completed, renamed
 from mbrl.tracking.wandb_client import connected_api
 
+_OF_METHOD = ["method", "algorithm", "algo", "agent", "expname"]  # a config's "policy" is a network
+
 
 def read_project(
     project: str, choice: Choice, skipped: dict[Any, str]
@@ -61,16 +63,12 @@ def _record(run: Any, rows: list[dict[str, Any]], source: str) -> Record:
 
 def _foreign(run: Any, rows: list[dict[str, Any]], source: str, choice: Choice) -> Log:
     table = with_numbers(pd.DataFrame(rows))
-    table = table[
-        sorted(table, key=lambda name: name.startswith("_"))
-    ]  # `_step` is the last resort
+    table = table[sorted(table, key=lambda name: name.startswith("_"))]  # `_step` comes last
     log = from_table(source, table, choice, is_log=True)
-    if log.x == "_step":
-        log.notes.append("W&B's _step may count log calls, not real steps")
     plain = {key: value for key, value in run.config.items() if isinstance(value, str | int)}
     log.names = {"task": UNNAMED, "method": getattr(run, "group", None) or run.name}
     for role in ("task", "method", "seed"):
-        for key in matching(plain, OTHERS[role])[:1]:
+        for key in matching(plain, OTHERS[role] if role != "method" else _OF_METHOD)[:1]:
             if role != "seed" or isinstance(plain[key], int):
                 log.names[role] = plain[key] if role == "seed" else str(plain[key])
     log.names["status"] = {"finished": "complete", "crashed": "failed"}.get(run.state, run.state)

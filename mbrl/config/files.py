@@ -20,9 +20,11 @@ NONE, TUPLE = "python-none", "python-tuple"
 
 def read_text(path: Path) -> str:
     """As editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252, with any line end."""
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best()
-    if text is None:
+    readings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
+    if not readings:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+    # Its own ranking would garble a short text that is valid UTF-8.
+    text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset)
     return io.StringIO(str(text), newline=None).read()
 
 

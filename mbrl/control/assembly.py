@@ -42,7 +42,7 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
             spaces = env.model.spaces
         _check_needs(config, spaces, env, has_gradient)
 
-        world, controllers = World(config, spaces, env, device), []
+        world, controllers = World(config, spaces, env, device, tasks[0].time_limit), []
         for stream, (seed, task) in enumerate(zip(seeds, tasks, strict=True)):
             learner = value_gradient = None
             if config.has_agent:

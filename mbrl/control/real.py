@@ -31,7 +31,7 @@ class Collected(NamedTuple):
 class RealSource(Stateful):
     """Episodes carry on from one batch to the next. Each copy of the task is a `stream`."""
 
-    checkpoint_keys = ("task", "random", "memory", "episode_return", "debt", "is_whole")
+    checkpoint_keys = ("task", "random", "memory", "episode_return", "debt", "is_whole", "drift")
 
     def __init__(self, task: Task, seed: int, stream: int = 0, endless: float = math.inf) -> None:
         """Without a time limit, an episode of `endless` steps counts as whole."""
@@ -42,6 +42,7 @@ class RealSource(Stateful):
         self.episode_return = 0.0
         self.debt: float | None = None  # in late decisions
         self.is_whole = False
+        self.drift: Array | None = None  # ±1 where all the episode's steps went one way, else 0
 
     def collect(
         self,
@@ -70,6 +71,8 @@ class RealSource(Stateful):
                 task.spaces.for_env(task_action), most_steps - steps
             )
             steps, longest = steps + task.episode_steps - before, max(longest, task.decisions)
+            way = np.sign(following - observation)[: task.spaces.observed_size]
+            self.drift = way if self.drift is None else way * (way == self.drift)
             if not (terminated or truncated) and short and self._is_cut(short):
                 task.observation, truncated = None, True
             outcome = (reward, following, terminated, truncated and not terminated)
@@ -96,11 +99,14 @@ class RealSource(Stateful):
     def _is_cut(self, short: float) -> bool:
         """Short episodes show many starts, and whole ones what comes late.
 
-        Cut episodes pay for the late part of a whole one, and for the first in advance.
+        Cut episodes pay for the late part of a whole one, and for the first in advance. One that
+        drifts, as under a clock, shows something new at every step, and so goes on.
         """
         task = self.task
         if task.decisions < short:
             return False
+        if self.drift is not None and self.drift.any():
+            return task.episode_steps >= self.endless
         if self.debt is None:
             self.debt = min((task.time_limit or 0) / task.repeat, MAX_ADVANCE) - short
         if self.debt > 0 and not self.is_whole:
@@ -110,7 +116,8 @@ class RealSource(Stateful):
         return task.episode_steps >= self.endless
 
     def _start_episode(self, worth: Worth | None, guidance: float) -> Array:
-        self.memory, self.episode_return, self.is_whole = None, 0.0, False
+        self.memory = self.drift = None
+        self.episode_return, self.is_whole = 0.0, False
         return self._guided_reset(worth, guidance) if worth and guidance else self.task.reset()
 
     @torch.no_grad()

@@ -21,6 +21,7 @@ from mbrl.data.returns import promised_return
 from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.checks import one_step_errors
+from mbrl.dynamics.clock import find_clock
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.merit import excess_error, updated_merit
 from mbrl.dynamics.states import with_states
@@ -48,8 +49,14 @@ class World(Stateful):
     distortion: Distortion  # of the model, for that round's training
 
     def __init__(
-        self, config: Config, spaces: Spaces, env: CyberEnv | None, device: torch.device
+        self,
+        config: Config,
+        spaces: Spaces,
+        env: CyberEnv | None,
+        device: torch.device,
+        time_limit: int | None = None,
     ) -> None:
+        self.most_decisions = time_limit and math.ceil(time_limit / config.task.action_repeat)
         self.config, self.spaces, self.env, self.device = config, spaces, env, device
         self.precision = choose_precision(config.precision, device)
         self.real_buffer = RealBuffer(config.real.capacity, device)
@@ -200,7 +207,9 @@ class World(Stateful):
         metrics = self._fit(self.fresh, self.fresh_slots)
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
-            self.distortion = Distortion(self._penalty(self.env), noise_scale)
+            known = (self.env.scaler, self.initial_observations, self.most_decisions)
+            clock = None if self._has_own_state else find_clock(self.real_buffer.data, *known)
+            self.distortion = Distortion(self._penalty(self.env), noise_scale, clock)
         return prefixed("model", metrics)
 
     def _fit(self, fresh: Batch, slots: Tensor) -> Metrics:

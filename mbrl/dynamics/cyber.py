@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 from mbrl.data import Batch, Scaler, Stateful
 from mbrl.data.scaler import RESOLUTION
 from mbrl.dynamics.base import Dynamics, Step
+from mbrl.dynamics.clock import Clock
 from mbrl.dynamics.rollout import Decision, Rollout, imagine
 from mbrl.tasks.spaces import TIME_STEP
 from mbrl.tasks.termination import TransitionFunction
@@ -27,6 +28,7 @@ class Distortion(NamedTuple):
 
     penalty: float = 0.0  # reward lost per unit of disagreement, relative to the rewards' size
     noise_scale: float = 1.0
+    clock: Clock | None = None
 
 
 UNDISTORTED = Distortion()
@@ -68,7 +70,9 @@ class CyberEnv(Stateful):
     ) -> Rollout:
         action_noise = policy.draw_noise(horizon, len(starts), generator)
         model_noise = self.model.draw_noise(horizon, len(starts), generator, distortion.noise_scale)
-        advance = partial(self.step, member=member, penalty=distortion.penalty)
+        advance = partial(
+            self.step, member=member, penalty=distortion.penalty, clock=distortion.clock
+        )
         return imagine(advance, policy.decide, starts, action_noise, model_noise)
 
     def step(
@@ -78,13 +82,19 @@ class CyberEnv(Stateful):
         generator: Generator,
         member: int | None = None,
         penalty: float = 0.0,
+        clock: Clock | None = None,
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
         step = self._with_known(state, action, self.model.step(state, action, generator, member))
-        if not penalty:
+        if not penalty and clock is None:
             return step
-        cost = penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
-        return replace(step, reward=step.reward - cost, mean_reward=step.expected()[0] - cost)
+        rewards = torch.stack([step.reward, step.expected()[0]])
+        if penalty:
+            rewards = rewards - penalty * self.scaler.magnitude[-1] * self.disagreement(
+                state, action
+            )
+        reward, mean_reward = rewards if clock is None else clock.paid(state, rewards)
+        return replace(step, reward=reward, mean_reward=mean_reward)
 
     def mean(self, state: Tensor, action: Tensor) -> Step:
         return self._with_known(state, action, self.model.mean(state, action))

@@ -43,13 +43,10 @@ def model_errors(
     """
     if not all(isinstance(count, int) and 1 <= count <= 10_000 for count in (horizon, fits)):
         raise InputError("horizon and fits must be whole numbers from 1 to 10,000.")
-    given = {"task.id": task, "data": Given(data, ARRAYS) if isinstance(data, Mapping) else data}
-    config = configure(
-        normalize(settings or {})
-        | given
-        | {"seed": seed}
-        | ({"model.kind": model} if model else {})
-    )
+    data = Given(data, ARRAYS) if isinstance(data, Mapping) else data
+    given: dict[str, Any] = {"task.id": task, "data": data}
+    given |= {"seed": seed} | ({"model.kind": model} if model else {})
+    config = configure(normalize(settings or {}) | given)
     source, device = TaskSource(config.task), choose_device(config.device)
     with seeded_globals(seed, "model errors"), closing(source.make(seed)) as made:
         identity = identify(source, made, config.eval.max_steps)
@@ -66,14 +63,10 @@ def model_errors(
             env.model.fit(seen.data, seen)
         with torch.no_grad():
             real = with_states(env.model, unseen, unseen.newest_slots(len(unseen)))
-            spread, generator = (
-                spread_of(rows.observation, rows.reward),
-                make_generator(seed, "errors", device),
+            spread, truth = spread_of(rows.observation, rows.reward), unseen.data.next_observation
+            generator = make_generator(seed, "errors", device)
+            of_observation, of_reward = errors_by_horizon(
+                env, real, truth, spread, horizon, generator
             )
-            errors = errors_by_horizon(
-                env, real, unseen.data.next_observation, spread, horizon, generator
-            )
-    columns = dict(
-        zip(("observation_error", "reward_error"), (each.tolist() for each in errors), strict=True)
-    )
-    return pd.DataFrame({"horizon": range(1, len(errors[0]) + 1), **columns})
+    columns = {"observation_error": of_observation.tolist(), "reward_error": of_reward.tolist()}
+    return pd.DataFrame({"horizon": range(1, len(of_reward) + 1), **columns})

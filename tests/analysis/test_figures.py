@@ -1,6 +1,7 @@
 import io
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,3 +77,13 @@ def test_rename_takes_names_that_hold_an_equals_sign(capsys):
     assert np.unique(pd.read_csv("report/curves.csv")["method"]).tolist() == ["b", "ours (k=2)"]
     assert [main([*words, text]) for text in ("c=d", "b=a [x=1]")] == [2, 2]
     assert "two runs of seed 0" in capsys.readouterr().err
+
+
+def test_figures_follow_the_users_style_and_their_axes_get_a_legend():
+    style = {"axes.prop_cycle": matplotlib.cycler(color=["#123456"]), "axes.titlesize": 17}
+    with matplotlib.rc_context(style):
+        [panel] = analysis.plot_curves(TWO).axes
+    assert (line(panel, "a").get_color(), panel.title.get_size()) == ("#123456", 17)
+    assert panel.spines["top"].get_visible()
+    analysis.plot_curves(TWO, ax=(own := Figure().subplots()))
+    assert [text.get_text() for text in own.get_legend().texts] == ["a (3 seeds)", "b (3 seeds)"]

@@ -2,6 +2,8 @@ import csv
 import re
 from pathlib import Path
 
+import pytest
+
 from mbrl.cli import main
 from mbrl.store.folder import update_info
 from tests.helpers import train_tiny
@@ -18,7 +20,7 @@ def test_the_report_holds_every_figure_and_table_and_runs_in_progress(capsys):
 
     figures = "return return_by_time threshold data model_error predicted_return value_gradient"
     figures += " options schedule phases"
-    tables = "sources summary efficiency samples_saved improvement"
+    tables = "sources summary paper efficiency samples_saved improvement"
     assert {file.name for file in Path("report").glob("*/*")} == {
         *(f"{name}.{kind}" for name in figures.split() for kind in ("png", "pdf")),
         *(f"{name}.{kind}" for name in tables.split() for kind in ("csv", "md", "tex")),
@@ -43,3 +45,25 @@ def test_an_unknown_baseline_is_refused(capsys):
     Path("theirs.csv").write_text("steps,return\n1,2")
     assert main(["report", "theirs.csv", "--baseline", "their"]) == 2
     assert "Did you mean theirs" in capsys.readouterr().err
+
+
+TABLE = "task,method,seed,step,return,notes\nT,a,0,1,2,keep\nT,b,0,1,3,keep\n"
+
+
+@pytest.mark.parametrize("source", ["curves.csv", "other.csv"])
+def test_a_report_overwrites_no_file_of_the_users(source, capsys):
+    for name in ("curves.csv", "other.csv"):
+        Path(name).write_text(TABLE)
+    assert main(["report", source, "--out", "."]) == 2
+    assert "would overwrite curves.csv" in capsys.readouterr().err
+    assert Path("curves.csv").read_text() == TABLE and len(list(Path().iterdir())) == 2
+
+
+def test_a_report_replaces_all_of_an_earlier_one_and_nothing_else():
+    Path("mine.csv").write_text(TABLE)
+    assert main(["report", ".", "--out", ".", "--baseline", "a"]) == 0
+    Path("tables/notes.md").touch()
+    assert Path("tables/improvement.md").exists() and main(["report", ".", "--out", "."]) == 0
+    left = {file.stem for file in Path("tables").iterdir()}
+    assert left == {"efficiency", "notes", "paper", "sources", "summary"}
+    assert main(["report", "curves.csv", "--out", "."]) == 2

@@ -222,3 +222,29 @@ def test_other_sizes_are_refused_with_the_difference_named(arguments, message, s
     with pytest.raises(mbrl.InputError, match=message):
         train_tiny(init_from=source, **arguments)
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("out", ["data.npz", "minari:tests/data-v0", "dict"])
+def test_data_of_another_task_or_repeat_is_refused_and_other_arguments_are_not(out, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("store").resolve()))
+    short = {"task.args.max_episode_steps": 10}
+    first = train_tiny("Walker2d-v5", "ppo", "first", short, steps=30)
+    assert out == "dict" or main(["export", "first", "--out", out]) == 0
+    arguments = {"data": mbrl.load_transitions(first) if out == "dict" else out, "steps": 1}
+    with pytest.raises(mbrl.InputError, match="its task is Walker2d-v5, not HalfCheetah-v5"):
+        train_tiny("HalfCheetah-v5", **arguments)
+    with pytest.raises(mbrl.InputError, match="its action_repeat is 1, not 2"):
+        train_tiny("Walker2d-v5", settings={"task.action_repeat": 2}, **arguments)
+    run = train_tiny("Walker2d-v5", settings={"task.args.ctrl_cost_weight": 0}, **arguments)
+    assert run.metrics[0]["given_rows"] == 30
+
+
+def test_data_is_known_by_its_content(data, caplog):
+    for seed, (name, rows) in enumerate([("a", 90), ("b", 90), ("a", 60)]):
+        np.savez(name, costs=data["reward"], **{key: x[:rows] for key, x in data.items()})
+        train_tiny(out=f"runs/{seed}", seed=seed, data=f"{name}.npz", steps=1)
+    seeds = mbrl.analysis.load_curves("runs").groupby("method")["seed"].unique()
+    assert seeds.map(list).tolist() == [[0, 1], [2]] and "costs" in caplog.text
+    with pytest.raises(mbrl.InputError, match="on other data"):
+        train_tiny(out="runs/0", data="a.npz", steps=1)
+    assert train_tiny(out="runs/0", data="b.npz", steps=1).is_complete

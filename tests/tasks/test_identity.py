@@ -87,9 +87,9 @@ class Outer(gym.Env):
 
 
 @pytest.mark.parametrize("wrapper", [wrappers.NormalizeReward, wrappers.NormalizeObservation])
-def test_a_normaliser_is_named_at_any_depth(wrapper, caplog):
-    ppo(lambda: wrappers.TimeLimit(Outer(lambda: wrapper(pendulum())), 9), steps=30)
-    assert f"Under {wrapper.__name__}" in caplog.text
+def test_a_normaliser_is_refused_at_any_depth(wrapper):
+    with pytest.raises(mbrl.InputError, match=f"Under {wrapper.__name__}"):
+        ppo(lambda: wrappers.TimeLimit(Outer(lambda: wrapper(pendulum())), 9), steps=30)
 
 
 class ResetsAtOnce(gym.Wrapper):

@@ -33,7 +33,7 @@ def test_budgets_count_the_tasks_own_steps(kind):
     rows = train_tiny(factory, steps=137, settings=settings).metrics
     evaluation, *training = made
     assert sum(env.steps for env in training) == rows[-1]["real_steps"] == 137
-    assert evaluation.steps == rows[-1]["eval_steps"] == 3 * 15 + 25  # with its trace
+    assert evaluation.steps == rows[-1]["eval_steps"] == 3 * 15 + 2 * 20  # with its two traces
     assert 55 < rows[1]["real_steps"] <= 60  # a warm-up of 30 decisions
 
 

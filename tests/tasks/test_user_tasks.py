@@ -58,9 +58,9 @@ def test_a_function_of_the_wrong_shape_is_refused():
     ("attribute", "space", "message"),
     [
         ("observation_space", gym.spaces.Box(0, 255, (8, 8, 3), np.uint8), "image"),
-        ("observation_space", gym.spaces.Discrete(3), "must be Box vectors"),
+        ("observation_space", gym.spaces.Sequence(gym.spaces.Discrete(3)), "no fixed number"),
         ("action_space", gym.spaces.Box(-np.inf, np.inf, (1,)), "unbounded"),
-        ("action_space", gym.spaces.MultiDiscrete([2, 2]), "MultiDiscrete"),
+        ("action_space", gym.spaces.Box(-1e10, 1e10, (1,)), "unbounded"),
     ],
 )
 def test_an_unsupported_space_is_refused_by_name(attribute, space, message):

@@ -1,23 +1,31 @@
 """Which of a log's columns or tags are its steps, its returns and its runs' names."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from mbrl.errors import InputError
 
 # In order of preference, without case or punctuation: real steps come before logging counters.
-STEPS = """realsteps envsteps envstep environmentsteps totalenvinteracts timetotaltimesteps
-    totaltimesteps totalsteps globalstep timesteps timestep steps step""".split()  # noqa: SIM905
+REAL_STEPS = "realsteps frame frames envframes totalframes".split()  # noqa: SIM905
+COUNTERS = """envsteps envstep environmentsteps totalenvinteracts timetotaltimesteps totaltimesteps
+    totalsteps globalstep timesteps timestep steps step""".split()  # noqa: SIM905
+STEPS = [*REAL_STEPS, *COUNTERS]
 EVALUATION = """evalreturn evalmeanreward evalepisodereward evalepisodescore evalepisodicreturn
     evalreward evalscore testreturn averagetestepret""".split()  # noqa: SIM905
 PLAIN = "return returns meanreturn episodereturn episodereward reward meanreward score".split()  # noqa: SIM905
 TRAINING = """chartsepisodicreturn episodicreturn rollouteprewmean averageepret episodescore
     trainepisodereward trainreturn""".split()  # noqa: SIM905
-RETURNS = [*EVALUATION, *PLAIN, *TRAINING, "value", "r"]
+SUCCESS = """evalsuccess evalsuccessrate evalepisodesuccess success successrate meansuccess
+    episodesuccess issuccess rolloutsuccessrate""".split()  # noqa: SIM905
+RETURNS = [*EVALUATION, *PLAIN, *TRAINING, *SUCCESS, "value", "r"]
+TASKS = "task env envid envname environment taskname game".split()  # noqa: SIM905
+METHODS = """method algorithm algo alg agent methodname algorithmname algoname agentname approach
+    model expname experiment baseline policy variant condition group label""".split()  # noqa: SIM905
 OTHERS = {
-    "task": ["task", "env", "envid", "envname", "environment"],
-    "method": ["method", "algorithm", "algo", "expname"],
+    "task": TASKS,
+    "method": METHODS,
     "seed": ["seed"],
     "status": ["status"],
     "cpu_seconds": ["cpuseconds"],
@@ -36,6 +44,20 @@ class Choice(NamedTuple):
 
     x: str | None = None
     y: str | None = None
+    repeat: int = 1  # real steps = x · repeat + warm-up
+    warm_up: int = 0
+
+    @classmethod
+    def of(cls, x: str | None, y: str | None) -> Self:
+        """`x` may be NAME*REPEAT+WARMUP."""
+        if not x or not (parts := re.fullmatch(r"(.+?)(?: *\* *([1-9]\d*))?(?: *\+ *(\d+))?", x)):
+            return cls(x, y)
+        return cls(parts[1], y, int(parts[2] or 1), int(parts[3] or 0))
+
+
+def tidy(name: str) -> str:
+    """Names that look the same are one: é in either form, and any or invisible spaces."""
+    return " ".join(re.sub("[\u200b\u2060\ufeff]", "", unicodedata.normalize("NFC", name)).split())
 
 
 def plain(name: object) -> str:
@@ -48,9 +70,9 @@ def matching(names: Iterable[str], aliases: list[str], given: str | None = None)
     if given in names:
         return [str(given)]
     by_plain = {plain(name): name for name in reversed(names)}
-    return [
-        by_plain[alias] for alias in ([plain(given)] if given else aliases) if alias in by_plain
-    ]
+    if given:
+        aliases = SUCCESS if plain(given) == "success" else [plain(given)]
+    return [by_plain[alias] for alias in aliases if alias in by_plain]
 
 
 def not_found(source: object, what: str, names: Iterable[object]) -> NotACurve:

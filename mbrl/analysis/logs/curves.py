@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from mbrl.analysis.logs import columns
-from mbrl.analysis.logs.columns import Choice, matching, not_found, plain
+from mbrl.analysis.logs.columns import Choice, matching, not_found, plain, tidy
 from mbrl.analysis.logs.delimited import CHART, TAGS, TEXT
-from mbrl.analysis.measures import RUN
+from mbrl.analysis.measures import GROUP, RUN
 from mbrl.errors import InputError
 
 
@@ -46,21 +46,47 @@ def from_table(source: Path | str, table: pd.DataFrame, choice: Choice, is_log: 
         spans = {name: table[x][table[name].notna()].max() for name in table}
         y = _returns(source, spans, choice)
 
-    others = {
-        found[0]: role for role, of in columns.OTHERS.items() if (found := matching(table, of))
-    }
-    curves = table[[*others]].rename(columns=others)
-    curves = curves.assign(real_steps=table[x], **{"return": table[y]})
+    curves = _names(table).assign(real_steps=table[x], **{"return": _measured(table, y)})
     is_known = curves["return"].notna()
     log = Log(source, curves[is_known] if is_known.any() else curves[:1], x, y)
     if plain(y) in columns.TRAINING:
         log.notes.append("training returns")
-    if is_chart and plain(x) == "step":
-        log.notes.append("W&B's Step may count log calls, not real steps")
+    if (is_chart and plain(x) == "step") or x == "_step":
+        log.notes.append(f"W&B's {x} may count log calls, not real steps")
     _check(log, is_whole=not choice.x)
     has_time = bool(tag or matching(table, ["walltime"]))
     _drop_repeats(log, is_log or has_time or plain(y) in columns.TRAINING or "/" in x)
     return log
+
+
+def _names(table: pd.DataFrame) -> pd.DataFrame:
+    """The other columns that a curve has. Each column of words that separates methods counts."""
+    found = {role: matching(table, aliases) for role, aliases in columns.OTHERS.items()}
+    found["method"] = [  # under the less plain names, numbers are measurements
+        name
+        for name in found["method"]
+        if plain(name) in columns.METHODS[:3]
+        or pd.to_numeric(table[name][table[name] != ""], errors="coerce").isna().any()
+    ]
+    names = pd.DataFrame({role: table[own[0]] for role, own in found.items() if own}, table.index)
+    for role in names.columns.intersection(TEXT):
+        names[role] = names[role].astype(str).map(tidy)
+    for name in found["method"][1:]:
+        words = table[name].astype(str).map(tidy)
+        runs = [names[key] for key in GROUP if key in names]
+        differs = words.groupby(runs).transform("nunique").gt(1) & (words != "")
+        names["method"] = names["method"].mask(differs, names["method"] + " " + words)
+    return names
+
+
+def _measured(table: pd.DataFrame, y: str) -> pd.Series:
+    """Where a row holds either an evaluation or a training return, the other's 0 is a blank."""
+    is_set = table[y].fillna(0) != 0
+    for name in matching(table, columns.TRAINING):
+        is_other = table[name].fillna(0) != 0
+        if is_set.any() and not (is_set & is_other).any():
+            return table[y].mask(is_other & (table[y] == 0))
+    return table[y]
 
 
 def _named(given: str | None) -> str:
@@ -124,6 +150,7 @@ def _check(log: Log, is_whole: bool) -> None:
 
 def _drop_repeats(log: Log, is_restart: bool) -> None:
     keys = [key for key in (*RUN, "real_steps", "offline_rounds") if key in log.table]
+    log.table = log.table.drop_duplicates(keep="last")
     is_repeated = log.table.duplicated(keys)
     if is_repeated.any() and not is_restart:
         raise InputError(

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from pathlib import Path
 
 import pandas as pd
@@ -22,11 +21,11 @@ CHART = re.compile(r"(.+) - (.+?)(?<!__MIN)(?<!__MAX)")  # W&B's "RUN - METRIC"
 
 def read_table(path: Path, choice: Choice) -> tuple[pd.DataFrame, str]:
     """The columns that a curve may need, indexed by line number; and the text above the header."""
-    text = unicodedata.normalize("NFC", read_text(path))  # é is one name
+    text = read_text(path)
     lines = text.split("\n", TITLE_ROWS)[:TITLE_ROWS]
     above, delimiter, header = _find_header(lines, choice, path)
     cells = _cells(text, above + 1, delimiter, header, path)
-    words = [name for role in TEXT for name in matching(header, OTHERS[role])[:1]]
+    words = [name for role in TEXT for name in matching(header, OTHERS[role])]
     words += matching(header, TAGS)[:1]
     counts = (matching(header, STEPS, choice.x) or header[:1] * _is_chart(header))[:1]
     counts += matching(header, ["l"]) * (not counts) + matching(header, ["seeds"])

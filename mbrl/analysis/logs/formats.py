@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mbrl.analysis.logs.columns import STEPS, Choice, NotACurve, matching
+from mbrl.analysis.logs.columns import METHODS, STEPS, TASKS, Choice, NotACurve, matching
 from mbrl.analysis.logs.curves import Log, from_table
 from mbrl.analysis.logs.delimited import read_table
 from mbrl.errors import InputError, describe, import_extra
@@ -71,6 +71,7 @@ def _read_file(path: Path, choice: Choice) -> Log:
     if matching(table, STEPS, choice.x) or not (lengths := matching(table, ["l"])):
         return from_table(path, table, choice, is_log=False)
     # Stable-Baselines3's monitor: an episode's return, length and end, below a comment.
+    table = table.drop_duplicates() if matching(table, ["t"]) else table
     found = from_table(path, table.assign(steps=table[lengths[0]].cumsum()), choice, is_log=False)
     start, task = (re.search(rf'{key}"+: *"*([^",}}]+)', title) for key in ("t_start", "env_id"))
     began = float(start[1]) if start and re.fullmatch(r"[\d.]+", start[1]) else 0.0
@@ -125,7 +126,8 @@ def _json_lines(path: Path) -> pd.DataFrame:
 
 def with_numbers(table: pd.DataFrame) -> pd.DataFrame:
     """Its columns of numbers, in which other values are missing, and its runs' names."""
-    names = table[[name for name in ("task", "method", "tag") if name in table]].dropna(axis=1)
+    names = table[matching(table, [*TASKS, *METHODS, "tag"])].dropna(axis=1)
+    names = names[[name for name in names if np.isscalar(names[name].iloc[0])]]
     others = table.drop(columns=names.columns).map(lambda x: x if np.isscalar(x) else None)
     numbers = others.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
     return pd.concat([numbers.astype(float), names.astype(str)], axis=1)
@@ -137,12 +139,14 @@ def _read_events(files: list[Path], choice: Choice) -> Log:
     from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
     from tensorboard.util.tensor_util import make_ndarray
 
-    rows = [
-        (value.tag, event.step, float(make_ndarray(value.tensor)))
-        for file in sorted(files)
-        for event in EventFileLoader(str(file)).Load()
-        for value in event.summary.value
-        if value.tensor.dtype in (1, 2) and not value.tensor.tensor_shape.dim  # one float
-    ]
+    rows: list[tuple[str, int, float]] = []
+    for event in (each for file in sorted(files) for each in EventFileLoader(str(file)).Load()):
+        if event.session_log.status == event.session_log.START:  # a purge from that step on
+            rows = [row for row in rows if row[1] < event.step]
+        rows += [
+            (value.tag, event.step, float(make_ndarray(value.tensor)))
+            for value in event.summary.value
+            if value.tensor.dtype in (1, 2) and not value.tensor.tensor_shape.dim  # one float
+        ]
     table = pd.DataFrame(rows, columns=["tag", "step", "value"])
     return from_table(files[0], table, choice._replace(x=None), is_log=True)

@@ -33,7 +33,7 @@ class _Path:
         if len(cleanrl := part.split("__")) == 4 and cleanrl[2].isdecimal():
             self.names |= {"task": cleanrl[0], "method": cleanrl[1], "seed": int(cleanrl[2])}
             return
-        if _TIME.fullmatch(part):
+        if _TIME.fullmatch(part) or part == self.names.get("task"):
             return
         if seeded := _MARKED_SEED.fullmatch(part) or _numbered(part, is_folder):
             part, self.names["seed"] = seeded[1] or "", int(seeded[2])
@@ -50,6 +50,14 @@ def _numbered(part: str, is_folder: bool) -> re.Match[str] | None:
         return match
     is_zoo = re.search(r"-v\d+$", match[1]) or (is_folder and _METHOD.fullmatch(match[1]))
     return match if is_zoo and part[len(match[1])] == "_" and "_" not in match[1][-4:] else None
+
+
+def task_key(name: str) -> str:
+    """Equal for programs' spellings of one task: dm_control/cup-catch-v0 and dmc_cup_catch."""
+    key = re.sub(r"^(gym|dm-?control|dmc)-", "", re.sub(r"[-_/ ]+", "-", name.lower()))
+    return (
+        re.sub(r"^(.+-.+)-v0$", r"\1", key).replace("ball-in-cup", "cup").replace("point-", "point")
+    )
 
 
 def name_logs(logs: list[Log], root: Path) -> None:
@@ -74,6 +82,10 @@ def name_logs(logs: list[Log], root: Path) -> None:
 def _read_path(file: Path, root: Path) -> _Path:
     path = _Path()
     folders = file.parent.relative_to(root).parts
+    # mbrl-lib writes TASK/DATE/TIME/results.csv, and its pets_halfcheetah is no method.
+    *_, task, date, time = ("", "", *file.resolve().parent.parts)
+    if file.name == "results.csv" and _TIME.fullmatch(date) and _TIME.fullmatch(time):
+        path.names["task"] = task
     for folder in (root.resolve().name, *folders):
         path.read(folder)
         if folder == root.resolve().name and not _METHOD.fullmatch(folder):

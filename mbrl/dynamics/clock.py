@@ -1,0 +1,40 @@
+"""A task that shows its time ends at its time limit (Pardo et al., 2018).
+
+No real row lies past the limit, so what a model promises there would never be corrected.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mbrl.data import Batch, Scaler
+from mbrl.data.scaler import RESOLUTION
+
+
+class Clock(NamedTuple):
+    weights: Tensor  # state · weights counts decisions
+    end: Tensor  # that count, half a decision before the limit
+    idle_reward: Tensor  # of every step past it
+
+    def paid(self, state: Tensor, reward: Tensor) -> Tensor:
+        return reward.where((state * self.weights).sum(-1) < self.end, self.idle_reward)
+
+
+def find_clock(rows: Batch, changes: Scaler, initial: Tensor, limit: int | None) -> Clock | None:
+    """An observation that always starts alike, and always changes by the same amount."""
+    tick, deviation = changes.true_mean[:-1].float(), changes.true_variance[:-1].sqrt()
+    ticks = (deviation < 1e-2 * tick.abs()) & (initial == initial[0]).all(0)
+    if ticks.any():
+        ticks &= deviation <= RESOLUTION * rows.next_observation.abs().amax(0)
+    if not ticks.any():
+        return None
+    weights = torch.where(ticks, 1 / tick, 0) / ticks.sum()
+    if limit:
+        last = initial[0] @ weights + limit
+    else:  # a task that truncates by itself does so at the same count each time
+        counts = rows.next_observation @ weights
+        if (rows.truncated & (counts > (last := counts.max()) - 0.5)).sum() < 2:
+            return None
+    # Any constant would do where nothing terminates, and the mean keeps the values level.
+    return Clock(weights, last - 0.5, rows.reward.mean() * ~rows.terminated.any())
