@@ -439,7 +439,7 @@ class Config(Section):
         moment.decisions = clock / self.task.action_repeat
         return moment
 
-    def discount_for(self, longest_episode: int, rows: int) -> float:
+    def discount_for(self, longest_episode: int, rows: float) -> float:
         """The horizon grows with the real rows: the agent learns to move before it fears a fall."""
         if not self.episodes_ahead:
             return self.discount

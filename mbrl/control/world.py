@@ -21,7 +21,7 @@ from mbrl.data.returns import promised_return
 from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.checks import one_step_errors
-from mbrl.dynamics.clock import find_clock
+from mbrl.dynamics.clock import Clock, find_clock
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.merit import excess_error, updated_merit
 from mbrl.dynamics.states import with_states
@@ -115,7 +115,14 @@ class World(Stateful):
 
     @property
     def discount(self) -> float:
-        return self.config.discount_for(self.longest_episode, self.real_buffer.added)
+        rows = math.inf if self.episode_clock() else self.real_buffer.added
+        return self.config.discount_for(self.longest_episode, rows)
+
+    def episode_clock(self) -> Clock | None:
+        if self.env is None or self._has_own_state or not len(self.real_buffer):
+            return None
+        known = (self.env.scaler, self.initial_observations, self.most_decisions)
+        return find_clock(self.real_buffer.data, *known)
 
     def take_in(self, pieces: Sequence[Collected | None], leader: int) -> Metrics:
         """One piece for each copy of the task."""
@@ -207,9 +214,7 @@ class World(Stateful):
         metrics = self._fit(self.fresh, self.fresh_slots)
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
-            known = (self.env.scaler, self.initial_observations, self.most_decisions)
-            clock = None if self._has_own_state else find_clock(self.real_buffer.data, *known)
-            self.distortion = Distortion(self._penalty(self.env), noise_scale, clock)
+            self.distortion = Distortion(self._penalty(self.env), noise_scale, self.episode_clock())
         return prefixed("model", metrics)
 
     def _fit(self, fresh: Batch, slots: Tensor) -> Metrics:

@@ -30,11 +30,12 @@ def find_clock(rows: Batch, changes: Scaler, initial: Tensor, limit: int | None)
     if not ticks.any():
         return None
     weights = torch.where(ticks, 1 / tick, 0) / ticks.sum()
-    if limit:
-        last = initial[0] @ weights + limit
-    else:  # a task that truncates by itself does so at the same count each time
-        counts = rows.next_observation @ weights
-        if (rows.truncated & (counts > (last := counts.max()) - 0.5)).sum() < 2:
-            return None
+    counts = rows.next_observation @ weights
+    end = (initial[0] @ weights + limit if limit else counts.max()) - 0.5
+    is_last = rows.ended & (counts > end)
+    if not limit and is_last.sum() < 2:  # a task that ends by itself does so at one count
+        return None
+    if is_last.any() and rows.terminated[is_last].all():  # then the model learns that end
+        end = torch.full_like(end, torch.inf)
     # Any constant would do where nothing terminates, and the mean keeps the values level.
-    return Clock(weights, last - 0.5, rows.reward.mean() * ~rows.terminated.any())
+    return Clock(weights, end, rows.reward.mean() * ~rows.terminated.any())

@@ -18,7 +18,8 @@ from mbrl.nets.compiling import compilable
 from mbrl.nets.optimizer import OPTIMIZERS
 
 TEMPERATURE_RATE = 0.01
-MIN_TEMPERATURE = 1e-3
+# Shared among an action's entries. With less, they saturate in rare states, and stay so.
+MIN_TEMPERATURE = 0.02
 MAX_GRAD_NORM = 1.0
 
 
@@ -151,7 +152,8 @@ class ValueGradient(Stateful):
         if ceiling := self.settings.temperature:
             shortfall = self._target_entropy(progress) - entropy
             factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
-            self.temperature.mul_(factor).clamp_(MIN_TEMPERATURE, ceiling)
+            floor = MIN_TEMPERATURE / self.agent.policy.spaces.sizes.action_entries
+            self.temperature.mul_(factor).clamp_(floor, ceiling)
 
     def _target_entropy(self, progress: float) -> float:
         """Noise of entropy h covers eʰ/2 of a range. A choice aims for that share of its most."""

@@ -82,7 +82,7 @@ def test_d4rls_names_with_and_without_next_observations(data):
         ("reward", lambda x: x[1:], r"reward has shape \[89\], for 90"),
         ("action", lambda x: x.repeat(2, 1), r"shape \[90, 1\], not \[90, 2\]"),
         ("reward", lambda x: np.where(np.arange(90) == 7, np.nan, x), "NaN or infinite in row 7"),
-        ("action", lambda x: x + 2, "row 0 is out of bounds"),
+        ("action", lambda x: x + 2, "most of its actions are out of bounds"),
         ("action", lambda x: x.astype(object), "action is a pickled array"),
         ("terminated", lambda x: x + 0.5, "only true and false"),
         ("reward", lambda x: None, "no array named reward"),
@@ -212,7 +212,7 @@ def test_a_released_run_warm_starts_a_changed_task(termination):
             {
                 "method": "dyna-sac",
                 "settings": {"agent.activation": "hardswish", "agent.critic_prior": True}
-                | {"agent.critic_norm": True},
+                | {"agent.critic_norm": True, "agent.overreach": 0.1},
             },
             "an agent of ppo is not one of sac",
         ),

@@ -25,7 +25,7 @@ def test_a_dry_run_lists_runs_by_what_varies(capsys):
     [
         ('tasks = ["Hopper-v5"]\nseeds = 10_001', "must have 1 to 10,000"),
         ('tasks = ["Hopper-v5"]\ngrid.discount = [0.9, 7]', "7 for discount"),
-        ('tasks = ["Hopper-v5", "CartPole-v1"]', "needs continuous actions"),
+        ('tasks = ["Hopper-v5", "CartPole-v1"]\nmethods = ["sac"]', "needs continuous actions"),
         ('tasks = ["Hopper-v5"]\nseeds = [1, 1]', "would share the folder"),
         ('tasks = "Hopper-v5"', "must be a list"),
         ('tasks = ["Hopper-v5"]\nslurm.minute = 3', "Did you mean minutes"),
