@@ -59,8 +59,9 @@ class Scaler(nn.Module):
 class RewardScaler(Scaler):
     """Also knows the `unit` in which rewards differ, and so in which values and bonuses count.
 
-    That is their deviation. Their mean is at stake too once an episode has terminated, and it is
-    all that there is while they are alike. `centred` is false for a critic that must learn it.
+    That is their root mean square, but at most two deviations: an offset must not drown them.
+    Their mean is at stake, though, once an episode has terminated, and it is all that there is
+    while they are alike. `centred` is false for a critic that must learn it.
     """
 
     def __init__(self, rate: float, centred: bool) -> None:
@@ -74,5 +75,6 @@ class RewardScaler(Scaler):
         self.mean_counts.logical_or_(terminated.any())
         deviation = self.true_variance.sqrt()
         is_flat = deviation <= RESOLUTION * self.true_mean.abs()
-        unit = deviation.hypot(self.true_mean * (self.mean_counts | is_flat)).clamp(min=1e-12)
+        size = deviation.hypot(self.true_mean)
+        unit = size.where(self.mean_counts | is_flat, size.minimum(2 * deviation)).clamp(min=1e-12)
         self.unit.lerp_(unit.float(), rate)

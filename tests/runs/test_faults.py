@@ -42,7 +42,7 @@ def test_a_non_finite_loss_names_its_phase(monkeypatch, capsys):
     update = PPO.update
 
     def poisoned(learner, batch, replay, progress):
-        is_late_cyber = progress > 0.6 and batch.rows == 40
+        is_late_cyber = progress > 0.6 and batch.rows != TINY["real.steps"]
         reward = batch.reward * (torch.nan if is_late_cyber else 1)
         return update(learner, batch._replace(reward=reward), replay, progress)
 
@@ -116,6 +116,6 @@ def test_loading_never_unpickles_code():
 @pytest.mark.parametrize("command", ["resume", "eval", "report", "diagnose"])
 def test_a_newer_format_is_refused(command, capsys):
     run = train_tiny()
-    run.info_file.write_text(json.dumps(run.info | {"format": 3}))
+    run.info_file.write_text(json.dumps(run.info | {"format": 4}))
     assert main([command, "run"]) == 2
-    assert "has format 3" in capsys.readouterr().err
+    assert "has format 4" in capsys.readouterr().err
