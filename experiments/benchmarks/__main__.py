@@ -14,7 +14,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         *(scaling.memory, scaling.growth, scaling.threads, limits.arithmetic, limits.collecting),
-        *(rounds.rounds, loading.loading, peers.planning),
+        *(rounds.rounds, limits.adam, loading.loading, peers.planning),
         *(peers.sac, peers.model_free, peers.cyber, peers.threshold),
     )
 }

@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from experiments.benchmarks.measuring import cpu_seconds, in_turn, started
 from mbrl.agents.actors import make_actor
+from mbrl.nets import MLP, Adam
 from mbrl.nets.precision import operand
 
 
@@ -49,3 +50,23 @@ def collecting() -> Iterator[str]:
     own, alone = np.array(times).T * 1e3
     extra = np.median(own - alone)
     yield f"A real step: {extra:.0f} µs more than env.step's {np.median(alone):.0f} µs"
+
+
+def adam() -> Iterator[str]:
+    """Our step calls the fused kernel by its private name. This is what that saves."""
+    net = MLP([17, 128, 128, 12], "hardswish", torch.Generator().manual_seed(0))
+    weights, rows = list(net.parameters()), torch.randn(250, 17)
+    ours, public = Adam(weights, 1.0), torch.optim.Adam(weights, 1e-4, fused=True)
+
+    def public_step() -> None:
+        public.zero_grad()
+        net(rows).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        public.step()
+
+    theirs, own, ratio = in_turn(
+        lambda: cpu_seconds(public_step, 300),
+        lambda: cpu_seconds(lambda: ours.step(net(rows).square().mean(), 1e-4), 300),
+        pairs=9,
+    )
+    yield f"A policy's step: {own * 1e6:.0f} µs; by torch.optim {theirs * 1e6:.0f} µs, {ratio:.2f}×"

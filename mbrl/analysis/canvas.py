@@ -9,7 +9,6 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -27,8 +26,9 @@ Style = dict[str, Any]
 Styles = Mapping[str, Style]
 PANEL_INCHES = (3.6, 2.7)
 MAX_LEGEND = 40
-SAFE = {"text.parse_math": False, "pdf.fonttype": 42}  # a $ is a dollar, and fonts are TrueType
-LOOK = {
+# A $ in a name is a dollar, and publishers want TrueType fonts.
+SAFE: Any = {"text.parse_math": False, "pdf.fonttype": 42}
+LOOK: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.titley": 1.0,
@@ -36,7 +36,7 @@ LOOK = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "grid.alpha": 0.25,
     "figure.dpi": 130,
 }
@@ -45,7 +45,8 @@ LOOK = {
 @contextmanager
 def style() -> Iterator[None]:
     """Our look is for those who have chosen none."""
-    now, default = matplotlib.rcParams, matplotlib.rcParamsDefault
+    now: Any = matplotlib.rcParams
+    default: Any = matplotlib.rcParamsDefault
     is_styled = any(now[key] != default[key] for key in now.find_all(r"^(axes|font|grid|lines)\."))
     chosen = {key for key in LOOK if is_styled or now[key] != default[key]}
     if now["axes.prop_cycle"] == default["axes.prop_cycle"]:

@@ -12,7 +12,7 @@ from mbrl.analysis.canvas import Style, Styles, grid, log_axis, visible
 from mbrl.analysis.measures import GROUP, RUN
 
 DASHES = ("-", "--", ":", "-.")
-MAX_POINTS = 100
+MAX_POINTS = 40
 
 
 class Panel(NamedTuple):

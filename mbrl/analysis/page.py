@@ -58,7 +58,7 @@ def _files(out: Path, names: list[str]) -> set[Path]:
 
 def _render(sections: list[dict[str, Any]], view: object) -> str:
     template = files("mbrl.analysis").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(template, autoescape=True).render(sections=sections, view=view)
+    return str(jinja2.Template(template, autoescape=True).render(sections=sections, view=view))
 
 
 def _written(items: list[Item], out: Path) -> Iterator[dict[str, Any]]:

@@ -118,7 +118,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 
 def latex_text(text: str) -> str:
     """Styler's own escaping leaves some of these."""
-    return text.translate(str.maketrans(_LATEX))
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", text.translate(str.maketrans(_LATEX)))
 
 
 def to_latex(text: pd.DataFrame) -> str:

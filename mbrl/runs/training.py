@@ -195,10 +195,8 @@ class Training:
         self.eval_steps += sum(episode.steps for episode in played)
         metrics = summary(played)
         if metrics["eval/return"] >= self.best_return:
-            self.best_return, self.best = (
-                metrics["eval/return"],
-                copy.deepcopy(self._exported_policy()),
-            )
+            self.best_return = metrics["eval/return"]
+            self.best = copy.deepcopy(self._exported_policy())
         return metrics
 
     def _called_back(self, row: Row) -> Row:

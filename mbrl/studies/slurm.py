@@ -80,9 +80,8 @@ def _queued(study: Study) -> set[str]:
     """squeue works where sacct, which submitit would ask, has no accounting to read."""
     command = ["squeue", "--me", "--all", "--noheader", "--array", "--format=%i"]
     options = study.slurm.sbatch_options()
-    if clusters := options.get(
-        "clusters", options.get("cluster", os.environ.get("SBATCH_CLUSTERS"))
-    ):
+    clusters = options.get("clusters") or options.get("cluster") or os.getenv("SBATCH_CLUSTERS")
+    if clusters:
         command.append(f"--clusters={clusters}")
     unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
     for _ in range(MAX_FAILED_POLLS):

@@ -50,12 +50,9 @@ class Standalone(nn.Module):
 
     def _in_task_form(self, flat: Tensor) -> Tensor:
         """The entries of a Dict or a Tuple lie side by side."""
-        continuous = iter(flat[:, : len(self.spaces.low)].unbind(1))
-        chosen = iter(
-            flat[:, len(self.spaces.low) :].split_with_sizes(self.spaces.choices, 1)
-            if self.spaces.choices
-            else ()
-        )
+        sizes = [1] * len(self.spaces.low) + [*self.spaces.choices]
+        parts = flat.split_with_sizes(sizes, 1)
+        continuous, chosen = (part[:, 0] for part in parts), iter(parts[len(self.spaces.low) :])
         entries = [
             next(continuous).clamp(low, high) if is_continuous else next(chosen).argmax(1) + low
             for low, high, is_continuous in self.bounds

@@ -10,6 +10,7 @@ import torch
 
 import mbrl
 from examples.my_model import Linear
+from examples.my_world_model import Recurrent
 from mbrl.cli import main
 from tests.helpers import POINT, TINY, assert_identical, python, train_tiny, weights
 from tests.tasks.test_actions import SPACES, matching
@@ -92,7 +93,7 @@ def test_an_exported_policy_acts_as_the_loaded_one_through_an_episode(task, own)
     run = train_tiny(task, steps=50, **own)
     assert main(["export", "run", "--out", "policy.pt2"]) == 0
     program = torch.export.load("policy.pt2")
-    policy = mbrl.load_policy(run, model=own.get("model"))
+    policy = mbrl.load_policy(run, model=Recurrent if "model" in own else None)
     state = [torch.zeros(2, x.shape[1]) for x in program.example_inputs[0][1:]]
     for rows in mbrl.load_transitions(run)["observation"][:14].reshape(7, 2, -1):
         found = program.module()(torch.from_numpy(rows), *state)
@@ -121,6 +122,6 @@ class Count:
 
 def test_a_callbacks_state_is_not_lost():
     train_tiny(steps=50, callbacks=[Count()])
-    with pytest.raises(mbrl.InputError, match="Count"):
+    with pytest.raises(mbrl.InputError, match="1 of its callbacks"):
         mbrl.resume("run", 70, quiet=True)
     assert mbrl.resume("run", 70, callbacks=[Count()], quiet=True).metrics[-1]["mine/rounds"] == 3

@@ -144,3 +144,18 @@ def test_without_flock_a_killed_runs_lock_is_named(monkeypatch):
         mbrl.resume(run, 140)
     (run.path / ".lock").unlink()
     assert mbrl.resume(run, 140, quiet=True).is_complete
+
+
+def test_the_study_decides_the_cluster_and_no_variable_overrides_it(monkeypatch):
+    write_study(1, partition="short", options={"clusters": "far"})
+    Path("squeue").write_text('#!/bin/sh\necho "$@" > asked')
+    Path("sbatch").write_text("#!/bin/sh\nenv | grep ^SBATCH_ > inherited; exit 1")
+    for name in ("sbatch", "squeue", "srun"):
+        Path(name).touch()
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    for name in ("PARTITION", "TIMELIMIT", "CLUSTERS", "ACCOUNT"):
+        monkeypatch.setenv(f"SBATCH_{name}", "7")
+    assert main(["sweep", "study.toml", "--launcher=slurm"]) == 1
+    assert "--clusters=far" in Path("asked").read_text()
+    assert Path("inherited").read_text() == "SBATCH_ACCOUNT=7\n"
