@@ -47,19 +47,14 @@ class Recurrent(Dynamics):
         for _ in range(self.settings.updates):
             rows = replay.sequences(64, 1 + self.burn_in, self.generator)
             states = [self.observe(None, None, rows.observation[0])]
-            for action, observation in zip(
-                rows.task_action[:-1], rows.observation[1:], strict=True
-            ):
+            for action, observation in zip(rows.task_action, rows.observation[1:], strict=False):
                 states.append(self.observe(states[-1], action, observation))
             # A sequence's first row has no past to tell its velocity by.
-            following, reward, _ = self.step(
-                torch.cat(states[1:]), rows.task_action[1:].flatten(0, 1), None
-            )
+            state, action = torch.cat(states[1:]), rows.task_action[1:].flatten(0, 1)
+            following, reward, _ = self.step(state, action, None)
             error = (self.decode(following) - rows.next_observation[1:].flatten(0, 1)) / CHANGE
-            loss = (
-                error.square().mean()
-                + ((reward - rows.reward[1:].flatten()) / REWARD).square().mean()
-            )
+            miss = (reward - rows.reward[1:].flatten()) / REWARD
+            loss = error.square().mean() + miss.square().mean()
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()

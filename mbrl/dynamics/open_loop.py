@@ -37,9 +37,8 @@ def errors_by_horizon(
     first = torch.arange(0, real.rows, -(-real.rows // MAX_STARTS), device=truth.device)
     rows = (first[:, None] + torch.arange(horizon, device=truth.device)).clamp(max=real.rows - 1)
     sampled = open_loop(env, real, rows.repeat(SAMPLES, 1), generator).unflatten(0, (SAMPLES, -1))
-    error = (
-        (sampled.mean(0) - torch.cat([truth, real.reward[:, None]], -1)[rows]) / spread
-    ).square()
+    outcome = torch.cat([truth, real.reward[:, None]], -1)[rows]
+    error = ((sampled.mean(0) - outcome) / spread).square()
     inside = until_first(real.ended[rows])
     means = (error.where(inside[..., None], 0).sum(0) / inside.sum(0)[:, None])[inside.any(0)]
     return means[:, :-1].mean(1).sqrt(), means[:, -1].sqrt()

@@ -115,9 +115,8 @@ class MLP(nn.Module):
         halved = ((weight.bfloat16(), bias.bfloat16()) for weight, bias in self.layers)
         if torch.compiler.is_compiling() or any(weight.requires_grad for weight, _ in self.layers):
             return list(halved)
-        if (versions := [part._version for layer in self.layers for part in layer]) != self._halves[
-            0
-        ]:
+        versions = [part._version for layer in self.layers for part in layer]
+        if versions != self._halves[0]:
             self._halves = versions, list(halved)
         return self._halves[1]
 

@@ -29,9 +29,8 @@ def load_policy(path: AnyPath, *, best: bool = False, **own: Function | None) ->
     Give a class of your own again as `policy=`; for a planner also `model=`, `learner=`,
     `reward=` and `termination=`.
     """
-    return SavedRun(
-        Path(path).expanduser(), by_key(**own), imports=False, best=best
-    ).trained_policy()
+    saved = SavedRun(Path(path).expanduser(), by_key(**own), imports=False, best=best)
+    return saved.trained_policy()
 
 
 @process_settings()

@@ -20,13 +20,7 @@ from mbrl.store.migration import settings as migration
 
 log = logging.getLogger("mbrl")
 FORMAT = 3
-FREE_TO_EDIT = (
-    "device",
-    "threads",
-    "checkpoint.",
-    "wandb.",
-    "tensorboard",
-)  # they change no result
+FREE_TO_EDIT = ("device", "threads", "checkpoint.", "wandb.", "tensorboard")  # change no result
 Row = Mapping[str, float | None]
 
 

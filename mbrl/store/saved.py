@@ -119,6 +119,7 @@ class SavedRun:
         if self.best and not config.plan.enabled:
             raise InputError("Only the final model and critic are kept, so the best cannot plan.")
         held = held if config.plan.enabled else self.checkpoint["policy"]
+        self._require_functions("reward", "termination")
         env, agent = self.cyber_env(held.get("env")), None
         if config.has_agent:
             self._require("learner.kind", "learner")
@@ -178,6 +179,7 @@ class SavedRun:
         return env
 
     def trained_model(self) -> TrainedModel:
+        self._require_functions("termination")  # it has learned the reward, but not this
         env, starts = self.cyber_env(), self.checkpoint["world"]["initial_observations"]["data"]
         limit = self._task_facts["time_limit"] or self._seen_time_limit()
         decisions = -(-limit // self.config.task.action_repeat)
@@ -210,16 +212,24 @@ class SavedRun:
     def _usable(self, reference: str) -> str | None:
         return reference if isinstance(reference, Given) or self.imports else None
 
-    def _function(self, role: str, without: str) -> TransitionFunction | None:
+    def _missing(self, role: str) -> str | None:
+        """Says so, where the run was given such a function and it is not at hand."""
         reference = getattr(self.config.task, role)
         is_lost = reference.startswith(FROM_PYTHON) and not isinstance(reference, Given)
-        if reference and (is_lost or not self._usable(reference)):
-            log.warning(
-                "The run was given the %s function %s. Without %s= in Python, %s.",
-                *(role, reference.removeprefix(FROM_PYTHON), role, without),
-            )
+        if ":" in reference and (is_lost or not self._usable(reference)):
+            return f"The run was given the {role} function {reference.removeprefix(FROM_PYTHON)}."
+        return None
+
+    def _require_functions(self, *roles: str) -> None:
+        for role in roles:
+            if missing := self._missing(role):
+                raise InputError(f"{missing} Pass it again as {role}= in Python.")
+
+    def _function(self, role: str, without: str) -> TransitionFunction | None:
+        if missing := self._missing(role):
+            log.warning("%s Without %s= in Python, %s.", missing, role, without)
             return None
-        return transition_function(reference, role, self.spaces)
+        return transition_function(getattr(self.config.task, role), role, self.spaces)
 
 
 def load_cyber_env(env: CyberEnv, state: Mapping[str, Any]) -> None:

@@ -81,10 +81,8 @@ def from_arrays(
     if spaces.timed:
         is_lost = terminated & (following == state).all(1) & (not is_ours)
         clock = TIME_STEP * ages(ended)[:, None]
-        state, following = (
-            np.hstack([state, clock]),
-            np.hstack([following, clock + TIME_STEP * ~is_lost[:, None]]),
-        )
+        state = np.hstack([state, clock])
+        following = np.hstack([following, clock + TIME_STEP * ~is_lost[:, None]])
 
     action, task_action = _clipped(spaces.from_env(arrays["action"], rows), spaces)
     numbers = (state, action, task_action, 0 * reward, reward, following)

@@ -85,3 +85,14 @@ def test_plain_help_shows_a_dozen_settings(capsys):
     with pytest.raises(SystemExit):
         main(["train", "--help"])
     assert capsys.readouterr().out.split("settings of dyna")[1].count("\n  --") == 12
+
+
+def test_a_given_function_that_nothing_can_stand_in_for_must_be_given_again():
+    def always(state, action, following):
+        return action[:, 0] < 9
+
+    run = train_tiny(method="pets", steps=30, termination=always)
+    assert mbrl.load_model(run, termination=always).predict([0, 1], [0])[2]
+    for load in (mbrl.load_model, mbrl.load_policy):
+        with pytest.raises(mbrl.InputError, match="Pass it again as termination="):
+            load(run)

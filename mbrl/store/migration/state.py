@@ -75,10 +75,8 @@ def _policy(saved: State, task: State | None, real_steps: int | None) -> State:
     )
     discrete = "Discrete", ((), "int64", (first,), (first + size - 1,))
     spaces["action_form"] = ("Box", (shape, dtype, low, high)) if low else discrete
-    observed, keys = (
-        spaces.pop("observation_size") - spaces["timed"],
-        spaces.pop("observation_keys"),
-    )
+    observed = spaces.pop("observation_size") - spaces["timed"]
+    keys = spaces.pop("observation_keys")
     spaces |= {"observation_form": _keyed(keys, observed), "has_shapes": not keys}
     config = validate(completed(flatten(from_toml(saved["config"]))))
     planner = {key: value for key, value in saved.get("planner", {}).items() if value is not None}
