@@ -84,7 +84,7 @@ def test_the_default_objective_and_its_gradient_worked_by_hand():
     agent.value = lambda state, **_: 10 + 0 * state[:, 0]
     agent.policy.draw_noise = lambda *_: torch.tensor([[[1.0]], [[-1.0]]])
     set_output(agent.policy.net, [0.5, math.log(0.2)])
-    agent.observe(make_batch(reward=[1, 9]))  # the unit is their deviation, 4
+    agent.observe(make_batch(reward=[3, 7]))  # the unit is at most two deviations, 4
     vg = ValueGradient(agent, env, learner.config, learner.generator)
 
     def by_hand(mean):

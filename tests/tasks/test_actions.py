@@ -55,5 +55,6 @@ def test_actions_come_and_go_in_the_tasks_own_form(space, method):
 
 def test_the_default_method_learns_choices_and_continuous_entries_together():
     settings = {"cyber.batch": 500, "schedule.real_share": 0.1, "vg.rollouts": 64}
-    run = mbrl.train(matching(SPACES[4]), steps=2500, settings=settings, quiet=True)
+    settings |= {"vg.target_entropy": -1.5, "vg.temperature": 0.1}  # noise would bias the mode
+    run = mbrl.train(matching(SPACES[4]), steps=1500, settings=settings, quiet=True)
     assert run.metrics[0]["eval/return"] < -5 and run.final_return > -1
