@@ -8,7 +8,7 @@ run: .venv/installed
 	$(BIN)/mbrl train InvertedPendulum-v5 --steps 4000 --out runs/first
 	$(BIN)/mbrl report runs/first --out report
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/metaworld
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -26,6 +26,10 @@ bench: .venv/installed-dev .venv/mbrl-lib
 .venv/installed-dev: .venv/installed
 	$(INSTALL) --editable '.[dev]'
 	touch $@
+
+# Meta-World needs an older mujoco, so its test puts this folder first on the path.
+.venv/metaworld: | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --target $@ metaworld==3.1.2 mujoco==3.3.0
 
 # mbrl-lib has our import name, so it gets a folder of its own. Its own pins fail on Python 3.11.
 .venv/mbrl-lib: | .venv/installed

@@ -37,7 +37,7 @@ class TaskSettings(Section):
     wrappers: Names = ()
     """module:Wrapper for each Gymnasium wrapper to apply, innermost first"""
     action_repeat: Size = 1
-    """steps of the task per decision; 2 for dm_control ids"""
+    """steps of the task per decision; 2 for dm_control and metaworld ids"""
     reward: Reference = ""
     """module:function of (state, action, next state), used in place of the learned reward"""
     termination: Reference = ""
@@ -163,7 +163,7 @@ class CyberSettings(Section):
     learn: bool = True
     """update the learner on cyber data"""
     curiosity: Weight = 0.0
-    """reward for the members' disagreement, while all rewards are alike and nothing terminates"""
+    """reward for the members' disagreement, while the task has shown nothing but costs"""
     by_merit: bool = False
     """move the training from cyber to real data as far as a linear fit beats the model"""
 

@@ -13,7 +13,10 @@ _OBSERVATIONS: dict[str, Settings] = {
     },
 }
 _DROPPED = {"Ant-v5": 78, "Humanoid-v5": 303}  # the plain task's last entries
-_NAMESPACES: dict[str, Settings] = {"dm_control": {"task.action_repeat": 2}}
+_NAMESPACES: dict[str, Settings] = {
+    "dm_control": {"task.action_repeat": 2},
+    "metaworld": {"task.action_repeat": 2},
+}
 
 _STEPS_WITH_MODEL = {
     "CartPole-v1": 5000,

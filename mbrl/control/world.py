@@ -22,6 +22,7 @@ from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.checks import one_step_errors
 from mbrl.dynamics.clock import Clock, find_clock
+from mbrl.dynamics.curiosity import has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.merit import excess_error, updated_merit
 from mbrl.dynamics.states import with_states
@@ -232,9 +233,8 @@ class World(Stateful):
             return self.config.offline.penalty
         if env.reward is not None or not env.model.has_members:
             return 0.0
-        rows = self.real_buffer.data
-        is_flat = (rows.reward == rows.reward[0]).all() and not rows.terminated.any()
-        return -self.config.cyber.curiosity if is_flat else 0.0
+        is_barren = has_shown_only_costs(self.real_buffer.data, self.spaces.low)
+        return -self.config.cyber.curiosity if is_barren else 0.0
 
     @property
     def _has_own_state(self) -> bool:

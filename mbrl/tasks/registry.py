@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from mbrl.config.references import import_module, import_object, is_object
 from mbrl.errors import unknown
-from mbrl.tasks import control_suite
+from mbrl.tasks import control_suite, meta_world
 
 Factory = Callable[..., gym.Env[Any, Any]]
 
@@ -22,8 +22,9 @@ def proper_id(typed: str) -> str:
     module, colon, name = typed.strip().rpartition(":")
     if named_factory(typed.strip()):
         return typed.strip()
-    if name.lower().startswith(control_suite.NAMESPACE) and name not in gym.registry:
-        control_suite.register()
+    for suite in (control_suite, meta_world):
+        if name.lower().startswith(suite.NAMESPACE) and name not in gym.registry:
+            suite.register()
     if spec := _find(name):
         return f"{module}{colon}{spec.id}"
     raise unknown("task", name, (spec.id for spec in _newest().values()))
@@ -38,8 +39,11 @@ def named_factory(reference: str) -> Factory | None:
     found = getattr(import_module(module), name, None) if module else None
     if not callable(found):
         return None
-    spec = _find(name)  # a user's class Pendulum is not Gymnasium's Pendulum-v1
-    return found if spec is None or str(spec.entry_point).startswith("gymnasium.") else None
+    # A user's class Pendulum is not the Pendulum-v1 of Gymnasium, or of any other package.
+    entry = spec.entry_point if (spec := _find(name)) else None
+    home = entry if isinstance(entry, str) else getattr(getattr(entry, "func", entry), "__module__", "")
+    is_its_id = f"{home}.".replace(":", ".").startswith((f"{module}.", f"{found.__module__}."))
+    return None if is_its_id else found
 
 
 def _newest() -> dict[str, gym.envs.registration.EnvSpec]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mbrl.tasks.control_suite import never_terminates
+from mbrl.tasks.meta_world import MetaWorldTask
 
 TransitionFunction = Callable[[Tensor, Tensor, Tensor], Tensor]
 _Rule = Callable[[Tensor], Tensor]  # of the next state, [rows, size] → [rows]
@@ -70,7 +71,7 @@ def rule_of(env: gym.Env[Any, Any]) -> str | None:
     spec = env.spec
     if spec is None or spec.additional_wrappers:
         return None
-    if never_terminates(env.unwrapped):
+    if never_terminates(env.unwrapped) or isinstance(env.unwrapped, MetaWorldTask):
         return NEVER
     is_gymnasiums = type(env.unwrapped).__module__.startswith("gymnasium.envs.")
     return rule_name(spec.id, spec.kwargs) if is_gymnasiums else None
