@@ -12,6 +12,10 @@ class InputError(ValueError):
     """What was asked for cannot be done; the command exits with status 2."""
 
 
+class NeedsState(InputError):
+    """The task shows images, and the method has no model that makes a state of them."""
+
+
 class RunError(RuntimeError):
     """A run that had started could not go on; the command exits with status 1."""
 

@@ -22,6 +22,7 @@ from mbrl.data.seeds import derive_seed, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.errors import InputError
 from mbrl.process_state import float32_by_default
+from mbrl.tasks.history import as_seen
 from mbrl.tasks.observations import read_observations
 from mbrl.tasks.spaces import Array, Spaces
 
@@ -37,8 +38,8 @@ class TrainedPolicy:
     """`policy(observation)` is the most likely or the planned action, in the task's own form.
 
     A batch of observations gives a batch of actions, and each row keeps its own past. Call
-    `reset()` at each episode's start: options, plans, a model's state and the time feature depend
-    on that past. Hold each action for `action_repeat` steps of the task.
+    `reset()` at each episode's start: options, plans, a history, a model's state and the time
+    feature depend on that past. Hold each action for `action_repeat` steps of the task.
     """
 
     def __init__(self, spaces: Spaces, make_actor: Callable[[], Actor], config: Config) -> None:
@@ -53,6 +54,7 @@ class TrainedPolicy:
     def reset(self) -> None:
         self._rows: list[tuple[Actor, Array | None]] = []  # each one's actor and its memory
         self._step = 0
+        self._last: tuple[Array, ...] = ()  # what they saw and did
 
     def __call__(self, observation: Any) -> Any:
         given = read_observations(self._spaces, observation)
@@ -63,14 +65,15 @@ class TrainedPolicy:
     def act(self, rows: Array) -> Array:
         """Flat actions for flat observations, without any check."""
         if len(rows) != len(self._rows):
-            self._rows, self._step = [(self._make_actor(), None) for _ in rows], 0
-        rows = self._spaces.with_time(rows[:, : self._spaces.observed_size], self._step)
+            self.reset()
+            self._rows = [(self._make_actor(), None) for _ in rows]
+        rows = as_seen(self._spaces, rows[:, : self._spaces.observed_size], self._step, *self._last)
         actions = []
         for index, (actor, memory) in enumerate(self._rows):
             taken = actor(rows[index], memory)
             self._rows[index] = actor, taken.memory
             actions.append(taken.task_action)
-        self._step += 1
+        self._step, self._last = self._step + 1, (rows, np.array(actions))
         return np.array(actions)
 
 

@@ -18,6 +18,7 @@ def _of_learner(kind: str, with_model: bool) -> Settings:
     return {"learner.kind": kind} | part.defaults | (part.dyna_defaults if with_model else {})
 
 
+FOR_IMAGES = "dyna-latent"  # the default method there
 # Five cyber batches a round, each followed by eight value-gradient updates.
 _DYNA = presets.VALUE_GRADIENT | {"schedule.real_share": 0.00991, "vg.updates": 8}
 
@@ -31,6 +32,9 @@ METHODS: dict[str, Method] = {
         presets.VALUE_GRADIENT
         | {"real.learn": False, "cyber.learn": False}
         | {"schedule.real_share": 0.0124, "vg.updates": 8},
+    ),
+    "dyna-latent": Method(
+        "dyna on a learned state with memory, for hidden state and images", _DYNA | presets.LATENT
     ),
     "dyna-mpc": Method(
         "dyna whose real actions come from a short plan around the policy",

@@ -179,6 +179,7 @@ SCHEDULES: dict[str, Part] = {
 }
 MODELS = {
     "ensemble": Part("mbrl.dynamics.ensemble_model:EnsembleModel", checks=(_enough_members,)),
+    "latent": Part("mbrl.dynamics.latent:LatentModel"),
 }
 
 
@@ -225,11 +226,12 @@ def declared(config: Config, name: str) -> list[Any]:
 
 
 def has_own_step(config: Config) -> bool:
-    """Whether a user's class samples the model's steps, and does not say that it widens them."""
+    """Whether the ensemble does not sample the steps, and what does would not widen them."""
     classes = own_classes("model.kind", config.model.kind)
     own = [each for each in classes if not each.__module__.startswith("mbrl.")]
     is_read = any("model.noise_scale" in vars(each).get("reads", ()) for each in own)
-    return any("step" in vars(each) for each in own) and not is_read
+    is_latent = inherited("model.kind", config.model.kind) is MODELS["latent"]
+    return (is_latent or any("step" in vars(each) for each in own)) and not is_read
 
 
 def chosen_parts(config: Config) -> list[Part]:

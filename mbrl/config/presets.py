@@ -73,6 +73,13 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     # The model needs much noise to tell many actions apart. With few, as much would hide the goal.
     "vg.entropy_offset": 2.0,
 }
+LATENT: Settings = {
+    "model.kind": "latent",
+    "model.width_per_input": 0,
+    "model.noise_scale": 1,
+    "model.weight_decay": 0.1,
+    "cyber.by_merit": False,  # in a state that the model chose, a linear fit is no yardstick
+}
 TRPO: Settings = {
     "learner.max_kl": 0.01,
     "learner.minibatch": 128,

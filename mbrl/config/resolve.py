@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from mbrl.config.contradictions import contradictions
 from mbrl.config.derived import lifted_rules
 from mbrl.config.files import flatten, nest, read_toml, storable, to_settings
-from mbrl.config.methods import method_settings
+from mbrl.config.methods import FOR_IMAGES, method_settings
 from mbrl.config.parts import declared, has_own_step
 from mbrl.config.presets import Settings
 from mbrl.config.references import Given
@@ -92,6 +92,8 @@ def chosen_settings(
 def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None = None) -> Config:
     """The full, validated settings for a few chosen ones, such as `{"method": "ppo"}`."""
     chosen = chosen_settings(settings or {}, file)
+    if validate({"task.pixels": chosen.get("task.pixels", 0)}).task.pixels:
+        chosen = {"method": FOR_IMAGES} | chosen
     name, task = str(chosen.get("method", Config().method)), str(chosen.get("task.id", ""))
     method = method_settings(name, chosen.get("learner.kind", ""))
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})

@@ -44,6 +44,10 @@ class TaskSettings(Section):
     """module:function likewise, or "learned"; by default a built-in rule where one holds"""
     time_feature: bool = False
     """append 0.001 times the episode's step to the observation"""
+    history: Annotated[Size, Field(le=32)] = 1
+    """the agent and the model see so many of the last observations, and the actions between"""
+    pixels: Annotated[Count, Field(le=256)] = 0
+    """observe a MuJoCo task through its camera alone, in images of so many pixels a side"""
 
 
 class RealSettings(Section):
@@ -102,7 +106,7 @@ class ModelSettings(Section):
     enabled: bool = False
     """learn a dynamics model and train on cyber data"""
     kind: Reference = "ensemble"
-    """the built-in ensemble, or module:Class"""
+    """ensemble, latent, or module:Class"""
     args: dict[str, Any] = {}
     """settings of a model of your own: model.args.NAME"""
     members: Size = 5

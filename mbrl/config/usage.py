@@ -11,6 +11,10 @@ _OF_APPLIED_GRADIENTS = (
     *("vg.learning_rate", "vg.critic_learning_rate", "vg.target_entropy"),
     *("vg.temperature", "vg.entropy_offset", "vg.shared_bonus"),
 )
+_OF_THE_ENSEMBLE = (
+    *("model.elites", "model.probabilistic", "model.joint_noise", "model.reward_margin"),
+    *("model.target", "model.scale_outputs", "model.rows_per_input", "model.holdout_every"),
+)
 
 
 def unused(keys: list[str], config: Config) -> list[str]:
@@ -21,6 +25,8 @@ def unused(keys: list[str], config: Config) -> list[str]:
     idle: tuple[str, ...] = ()
     if not with_model:
         idle += ("effort", "model.", *_OF_ROLLOUTS)
+    if config.model.kind == "latent":
+        idle += _OF_THE_ENSEMBLE
     if not config.model.probabilistic:
         idle += ("model.noise_scale", "model.joint_noise")
     if config.agent.squash != "tanh":

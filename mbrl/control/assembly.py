@@ -8,6 +8,7 @@ import torch
 
 from mbrl.config import Config
 from mbrl.config.derived import derived
+from mbrl.config.methods import FOR_IMAGES
 from mbrl.config.parts import find_class
 from mbrl.config.references import import_object
 from mbrl.control.controller import Controller
@@ -17,12 +18,13 @@ from mbrl.data.seeds import derive_seed, make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.trial import is_differentiable
-from mbrl.errors import InputError
+from mbrl.errors import InputError, NeedsState
 from mbrl.learners import Learner, ValueGradient, find_learner
 from mbrl.nets.compiling import require_compiler
 from mbrl.tasks import Spaces
 from mbrl.tasks.source import TaskSource
 from mbrl.tasks.task import Task
+from mbrl.tasks.termination import never_ends
 
 log = logging.getLogger("mbrl")
 
@@ -37,6 +39,11 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
         tasks = [source.make(derive_seed(seed, "task")) for seed in seeds]
         spaces, env, has_gradient = tasks[0].spaces, None, False
         config = derived(config, spaces.sizes)
+        if spaces.images and not (config.model.enabled and model_class(config).has_own_state()):
+            raise NeedsState(
+                f"The task shows an image of shape {spaces.images[0].shape}, which {config.method} "
+                f"cannot read. Use {FOR_IMAGES}, or a model with a state of its own."
+            )
         if config.model.enabled:
             env, has_gradient = make_env(config, source, tasks[0], device)
             spaces = env.model.spaces
@@ -62,13 +69,17 @@ def make_env(
 ) -> tuple[CyberEnv, bool]:
     """And whether a value gradient can be taken in it."""
     reward, termination = source.reward_function(task), source.termination_function(task)
-    if not model_class(config).shows_observations() and source.rule(task):
+    if (
+        not model_class(config).shows_observations()
+        and termination is not never_ends
+        and source.rule(task)
+    ):
         termination = None  # a built-in rule reads observations, so the model must do without
     spaces = replace(task.spaces, known_termination=termination is not None)
     build = partial(make_model, spaces, config, device)
     has_gradient = is_differentiable(build) or spaces.discrete
     env = CyberEnv(build(), reward, termination)
-    if reward or termination:
+    if env.reads_observations:
         require_observations(env.model, "A given reward or termination function")
     return env, has_gradient
 

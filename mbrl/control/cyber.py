@@ -43,14 +43,13 @@ class CyberSource(Stateful):
 
     def starts(self, plan: Plan, count: int) -> Tensor:
         """Stored real states with the plan's probability, otherwise initial states."""
-        world, config, generator = self.world, self.config, self.generator
-        slots = world.real_buffer.mixed_slots((count,), generator, config.cyber.recent_share)
-        stored = world.states(slots)
+        world, generator = self.world, self.generator
+        stored = world.stored_states(count, generator)
         known = len(world.initial_observations)
         drawn = torch.randint(known, (count,), generator=generator, device=world.device)
-        initial = world.first_states(world.initial_observations[drawn])
+        initial = world.first_states(world.initial_observations)[drawn]
         luck = torch.rand(count, 1, generator=generator, device=world.device)
-        return torch.where(luck < plan.stored_starts, stored.observation, initial)
+        return torch.where(luck < plan.stored_starts, stored, initial)
 
     def gradient_starts(self, simulation_buffer: Buffer) -> Tensor:
         """For one value-gradient update, whose steps are counted here."""

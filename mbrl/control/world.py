@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from mbrl.agents import Agent
 from mbrl.config import Config, annealed
@@ -15,7 +15,7 @@ from mbrl.control.phases import require_finite
 from mbrl.control.plan import Outcome
 from mbrl.control.real import Collected
 from mbrl.control.stopwatch import Stopwatch
-from mbrl.data import Batch, Buffer, Metrics, RealBuffer, Stateful
+from mbrl.data import Batch, Buffer, Metrics, Stateful
 from mbrl.data.batch import prefixed
 from mbrl.data.returns import promised_return
 from mbrl.data.seeds import make_generator, seeded_globals
@@ -24,16 +24,17 @@ from mbrl.dynamics.checks import one_step_errors
 from mbrl.dynamics.clock import Clock, find_clock
 from mbrl.dynamics.curiosity import has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
+from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
 from mbrl.dynamics.merit import excess_error, updated_merit
-from mbrl.dynamics.states import with_states
+from mbrl.dynamics.states import make_buffer, with_states
 from mbrl.nets.compiling import compiling
 from mbrl.nets.precision import choose_precision, precision
 from mbrl.tasks import Spaces
 
 log = logging.getLogger("mbrl")
 KEPT_INITIAL_OBSERVATIONS = 200
-LINEAR_FIT_ROWS = 2000
-STATE_ROWS = 4000  # stand for the whole buffer, where their states must be worked out
+LINEAR_FIT_ROWS = HINT_ROWS = 2000
+STATE_ROWS, STRETCH = 4000, 50  # stand for the whole buffer, where their states must be worked out
 
 
 class World(Stateful):
@@ -60,7 +61,7 @@ class World(Stateful):
         self.most_decisions = time_limit and math.ceil(time_limit / config.task.action_repeat)
         self.config, self.spaces, self.env, self.device = config, spaces, env, device
         self.precision = choose_precision(config.precision, device)
-        self.real_buffer = RealBuffer(config.real.capacity, device)
+        self.real_buffer = make_buffer(spaces, config.real.capacity, device)
         self.initial_observations = torch.empty(0, spaces.observation_size, device=device)
         self.generator, self.stopwatch = make_generator(config.seed, "checks", device), Stopwatch()
         self.real_steps = self.rounds = self.given_rows = self.resets = 0
@@ -69,6 +70,7 @@ class World(Stateful):
         self.score: float | None = None
         self.learned: dict[str, float] = {}  # the metrics of the latest training
         self.is_given_learned = False
+        self._replay: Buffer | None = None  # until the next fit
 
     @contextmanager
     def settled(self, half: str) -> Iterator[None]:
@@ -123,7 +125,9 @@ class World(Stateful):
         if self.env is None or self._has_own_state or not len(self.real_buffer):
             return None
         known = (self.env.scaler, self.initial_observations, self.most_decisions)
-        return find_clock(self.real_buffer.data, *known)
+        return find_clock(
+            self.real_buffer.data, *known, self.config.discount_for(self.longest_episode, math.inf)
+        )
 
     def take_in(self, pieces: Sequence[Collected | None], leader: int) -> Metrics:
         """One piece for each copy of the task."""
@@ -162,7 +166,9 @@ class World(Stateful):
         if self.rounds or not self.given_rows:
             return None
         if not self.is_given_learned:
-            self._fit(self.real_buffer.data, self.real_buffer.newest_slots(STATE_ROWS))
+            buffer = self.real_buffer
+            given = buffer.newest(STATE_ROWS) if self.spaces.images else buffer.data
+            self._fit(given, buffer.newest_slots(STATE_ROWS))
             self.is_given_learned = True
         return self.replay().data
 
@@ -209,6 +215,11 @@ class World(Stateful):
                     "A linear fit beats the model, so the agent learns from real data for now."
                 )
             metrics |= {"excess_error": excess, "merit": self.merit}
+        is_due = len(buffer) - real.rows < HINT_ROWS <= len(buffer)
+        if is_due and not self._has_own_state:
+            rows = buffer.newest(HINT_ROWS)
+            if gain_from_the_past(self.env, rows) > CLEAR_GAIN:
+                log.warning("%s", advice(self.spaces))
         return prefixed("model", metrics)
 
     def fit_model(self) -> Metrics:
@@ -224,6 +235,7 @@ class World(Stateful):
         with self.stopwatch.phase("model"):
             metrics = self.env.model.fit(fresh, self.real_buffer) or {}
             require_finite(metrics, "model")
+            self._replay = None
             self.env.observe(self.states(slots) if self._has_own_state else fresh)
         return metrics
 
@@ -253,9 +265,19 @@ class World(Stateful):
         """The real buffer as a learner sees it."""
         if not self._has_own_state:
             return self.real_buffer
-        replay = Buffer(STATE_ROWS, self.device)
-        replay.add(self.states(self.real_buffer.slots((STATE_ROWS,), self.generator)))
-        return replay
+        if self._replay is None:
+            shape, share = (STATE_ROWS // STRETCH, STRETCH), self.config.cyber.recent_share
+            slots, _ = self.real_buffer.stretches(*shape, self.generator, share)
+            self._replay = Buffer(STATE_ROWS, self.device)
+            self._replay.add(self.states(slots.flatten()))
+        return self._replay
+
+    def stored_states(self, count: int, generator: Generator) -> Tensor:
+        """For rollouts to start from."""
+        if self._has_own_state:
+            return self.replay().sample(count, generator).observation
+        slots = self.real_buffer.mixed_slots((count,), generator, self.config.cyber.recent_share)
+        return self.real_buffer.data.observation[slots]
 
     @torch.no_grad()
     def first_states(self, observations: Tensor) -> Tensor:

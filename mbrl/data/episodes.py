@@ -40,8 +40,8 @@ class RealBuffer(Buffer):
 
     def by_episode(self) -> tuple[Batch, Tensor]:
         """Each episode's rows together, truncated only where it ended, and their numbers from 0."""
-        rows = self._rows_at(torch.arange(len(self))).to(torch.device("cpu"))
-        return rows, self._in_order()[1].unique(return_inverse=True)[1]
+        rows = self._rows_at(torch.arange(len(self)), self.data).to(torch.device("cpu"))
+        return rows, self._episode_numbers()
 
     def sequences(self, count: int, length: int, generator: Generator) -> Batch:
         """Random stretches of successive rows, [length, count, ...], each within one episode."""
@@ -53,17 +53,40 @@ class RealBuffer(Buffer):
                 f"Sequences of {length} rows were asked for, but the longest episode has {longest}."
             )
         drawn = torch.randint(len(firsts), (count,), generator=generator, device=generator.device)
-        return self._rows_at(firsts[drawn.cpu(), 0] + torch.arange(length)[:, None])
+        return self._rows_at(firsts[drawn.cpu(), 0] + torch.arange(length)[:, None], self.data)
 
-    def pasts(self, slots: Tensor, length: int) -> Tensor:
-        """The slots that lead up to each of these, and then itself: [length + 1, rows].
+    def stretches(
+        self, count: int, length: int, generator: Generator, recent_share: float = 0.0
+    ) -> tuple[Tensor, Tensor]:
+        """The slots of successive rows, [length, count], and where no earlier one leads up to them.
 
-        Where an episode has fewer, its first is repeated.
+        They run on from one episode into the next, so short episodes and ends get their share.
         """
         order, episode = self._in_order()
-        place = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))[slots.cpu()]
-        first = torch.searchsorted(episode, episode[place])
-        return order[(place + torch.arange(-length, 1)[:, None]).maximum(first)].to(self.device)
+        middles = self._places(self.mixed_slots((count,), generator, recent_share))
+        places = (middles + torch.arange(length)[:, None] - length // 2) % len(self)
+        is_first = (episode[places] != episode[places - 1]) | (places == 0)
+        is_first[0] = True
+        return order[places].to(self.device), is_first.to(self.device)
+
+    def chains(self, slots: Tensor, burn_in: int) -> tuple[Tensor, Tensor]:
+        """Successive slots, [time, chains], with `burn_in` or more before each of the given ones.
+
+        Neighbours share a chain, and an episode's first row fills the time before it. Also gives
+        where each slot lies in the flattened chains.
+        """
+        order, episode = self._in_order()
+        places, given = self._places(slots).unique(return_inverse=True)
+        rank = torch.arange(len(places))
+        is_apart = (places != places.roll(1) + 1) | (episode[places] != episode[places - 1])
+        is_apart[0] = True
+        offset = (rank - (rank * is_apart).cummax(0).values) % max(1, burn_in)
+        starts = places[offset == 0]
+        first = torch.searchsorted(episode, episode[starts])
+        chains = starts + torch.arange(-burn_in, int(offset.max()) + 1)[:, None]
+        chains = chains.maximum(first).clamp(max=len(self) - 1)
+        found = (burn_in + offset) * len(starts) + (offset == 0).cumsum(0) - 1
+        return order[chains].to(self.device), found[given].to(self.device)
 
     def latest_slot(self, stream: int) -> Tensor:
         """Of the episode that is going on there: one, or none where it has no stored row."""
@@ -77,9 +100,17 @@ class RealBuffer(Buffer):
             self._order = self.newest_slots(len(self)).cpu()[age], episode
         return self._order
 
-    def _rows_at(self, places: Tensor) -> Batch:
+    def _places(self, slots: Tensor) -> Tensor:
+        """Of these slots in that order."""
+        return self._in_order()[0].argsort()[slots.cpu()]
+
+    def _episode_numbers(self) -> Tensor:
+        numbers: Tensor = self._in_order()[1].unique(return_inverse=True)[1]
+        return numbers
+
+    def _rows_at(self, places: Tensor, data: Batch) -> Batch:
         order, episode = self._in_order()
-        rows, own = self.data.select(order[places].to(self.device)), episode[places]
+        rows, own = data.select(order[places].to(self.device)), episode[places]
         is_last = torch.cat([episode, torch.tensor([-1])])[places + 1] != own
         is_over = ~torch.isin(own, torch.tensor(list(self.going_on.values()), dtype=torch.long))
         return rows._replace(truncated=(is_last & is_over).to(self.device) & ~rows.terminated)

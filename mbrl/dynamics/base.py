@@ -56,7 +56,9 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
     members = 1  # the hypotheses that `step` can be asked for by number
     differentiable: ClassVar[bool | None] = None  # whether `step` is; None finds out by a trial
     state_size: int  # by default the observation's
-    burn_in = 32  # earlier steps that `observe` is shown, to work out a stored row's state
+    burn_in = (
+        32  # the fewest earlier steps that `observe` is shown, to work out a stored row's state
+    )
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__()
@@ -99,9 +101,8 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
         """The agent sees the state."""
         if not self.has_own_state():
             return self.spaces
-        return replace(
-            self.spaces, observation_form=vector_form(self.state_size), timed=False, dropped=0
-        )
+        form = vector_form(self.state_size)
+        return replace(self.spaces, observation_form=form, timed=False, dropped=0, history=1)
 
     @property
     def has_members(self) -> bool:

@@ -10,18 +10,25 @@ from torch import Tensor
 
 from mbrl.data import Batch, Scaler
 from mbrl.data.scaler import RESOLUTION
+from mbrl.dynamics.base import Step
 
 
 class Clock(NamedTuple):
     weights: Tensor  # state · weights counts decisions
     end: Tensor  # that count, half a decision before the limit
-    idle_reward: Tensor  # of every step past it
+    afterwards: Tensor  # paid at the limit, in place of all later steps
 
-    def paid(self, state: Tensor, reward: Tensor) -> Tensor:
-        return reward.where((state * self.weights).sum(-1) < self.end, self.idle_reward)
+    def limited(self, state: Tensor, step: Step) -> Step:
+        """The step that reaches the limit terminates."""
+        is_last = (state * self.weights).sum(-1) + 1 > self.end
+        (mean_reward, chance), lump = step.expected(), self.afterwards * is_last
+        ended, chance = step.terminated | is_last, chance.masked_fill(is_last, 1)
+        return Step(step.next_state, step.reward + lump, ended, chance, mean_reward + lump)
 
 
-def find_clock(rows: Batch, changes: Scaler, initial: Tensor, limit: int | None) -> Clock | None:
+def find_clock(
+    rows: Batch, changes: Scaler, initial: Tensor, limit: int | None, discount: float
+) -> Clock | None:
     """An observation that always starts alike, and always changes by the same amount."""
     tick, deviation = changes.true_mean[:-1].float(), changes.true_variance[:-1].sqrt()
     ticks = (deviation < 1e-2 * tick.abs()) & (initial == initial[0]).all(0)
@@ -37,5 +44,6 @@ def find_clock(rows: Batch, changes: Scaler, initial: Tensor, limit: int | None)
         return None
     if is_last.any() and rows.terminated[is_last].all():  # then the model learns that end
         end = torch.full_like(end, torch.inf)
-    # Any constant would do where nothing terminates, and the mean keeps the values level.
-    return Clock(weights, end, rows.reward.mean() * ~rows.terminated.any())
+    # Any constant would do where nothing terminates. The mean reward for ever keeps values level.
+    afterwards = rows.reward.mean() * discount / (1 - discount) * ~rows.terminated.any()
+    return Clock(weights, end, afterwards)

@@ -13,8 +13,9 @@ from mbrl.data.scaler import RESOLUTION
 from mbrl.dynamics.base import Dynamics, Step
 from mbrl.dynamics.clock import Clock
 from mbrl.dynamics.rollout import Decision, Rollout, imagine
+from mbrl.tasks.history import with_history, without_history
 from mbrl.tasks.spaces import TIME_STEP
-from mbrl.tasks.termination import TransitionFunction
+from mbrl.tasks.termination import TransitionFunction, never_ends
 
 
 class Decider(Protocol):
@@ -40,7 +41,7 @@ def changes(rows: Batch) -> Tensor:
 
 
 class CyberEnv(Stateful):
-    """Applies what is known of the task (reward, termination, the clock) over the model's step.
+    """Applies what is known of the task (reward, termination, clock, past) over a model's step.
 
     It also measures the model, in units that are the same for every model. All batches here hold
     states.
@@ -55,7 +56,7 @@ class CyberEnv(Stateful):
         termination: TransitionFunction | None = None,
     ) -> None:
         self.model, self.reward, self.termination = model, reward, termination
-        self.timed = model.agent_spaces.timed
+        self.spaces = model.agent_spaces
         self.scaler = Scaler(model.state_size + 1).to(model.device)  # of the real `changes`
         self.state_scaler = Scaler(model.state_size).to(model.device)
 
@@ -86,15 +87,10 @@ class CyberEnv(Stateful):
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
         step = self._with_known(state, action, self.model.step(state, action, generator, member))
-        if not penalty and clock is None:
-            return step
-        rewards = torch.stack([step.reward, step.expected()[0]])
         if penalty:
-            rewards = rewards - penalty * self.scaler.magnitude[-1] * self.disagreement(
-                state, action
-            )
-        reward, mean_reward = rewards if clock is None else clock.paid(state, rewards)
-        return replace(step, reward=reward, mean_reward=mean_reward)
+            fine = penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
+            step = replace(step, reward=step.reward - fine, mean_reward=step.expected()[0] - fine)
+        return step if clock is None else clock.limited(state, step)
 
     def mean(self, state: Tensor, action: Tensor) -> Step:
         return self._with_known(state, action, self.model.mean(state, action))
@@ -102,15 +98,27 @@ class CyberEnv(Stateful):
     def _with_known(self, state: Tensor, action: Tensor, step: Step) -> Step:
         next_state, reward, terminated = step.next_state, step.reward, step.terminated
         chance, mean_reward = step.chance, step.mean_reward
-        if self.timed:  # the clock is known, and carries on from the start state's
+        if self.spaces.timed:  # the clock is known, and carries on from the start state's
             next_state = torch.cat([next_state[:, :-1], state[:, -1:] + TIME_STEP], -1)
-        if self.reward is not None or self.termination is not None:
+        plain = without_history(self.spaces, next_state)
+        seen, following = state, (next_state := with_history(self.spaces, plain, state, action))
+        if self.reads_observations:
             seen, following = self.model.decode(state), self.model.decode(next_state)
         if self.reward is not None:
             reward, mean_reward = self.reward(seen, action, following).float(), None
         if self.termination is not None:
             terminated, chance = self.termination(seen, action, following.detach()).bool(), None
         return Step(next_state, reward, terminated, chance, mean_reward)
+
+    @property
+    def reads_observations(self) -> bool:
+        return self.reward is not None or self.termination not in (None, never_ends)
+
+    def shown(self, state: Tensor) -> Tensor:
+        """What a long prediction is judged by: the plain observation, or the state for images."""
+        if self.model.spaces.images or not self.model.shows_observations():
+            return state
+        return without_history(self.model.spaces, self.model.decode(state))
 
     @property
     def is_fitted(self) -> bool:

@@ -57,8 +57,11 @@ class Ensemble(nn.Module):
         generator: Generator,
         learn_termination: bool = False,
         make_network: Callable[[int, int], nn.Module] | None = None,
+        known: slice | None = None,
     ) -> None:
+        """The `known` columns of a state, such as its history, are not learned."""
         super().__init__()
+        self.known = known
         self.settings, self.learn_termination = settings, learn_termination
         self.target_size = targets = state_size + 1
         outputs = targets * (1 + settings.probabilistic) + learn_termination
@@ -106,7 +109,10 @@ class Ensemble(nn.Module):
 
     def targets(self, state: Tensor, next_state: Tensor, reward: Tensor) -> Tensor:
         state_target = next_state - state if self.settings.target == "change" else next_state
-        return torch.cat([state_target, reward[..., None]], -1)
+        targets = torch.cat([state_target, reward[..., None]], -1)
+        if self.known is not None:
+            targets[..., self.known] = 0
+        return targets
 
     def outcome(self, state: Tensor, scaled: Tensor) -> Tensor:
         """Scaled targets as (next state, reward), in the task's units."""

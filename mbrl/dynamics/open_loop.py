@@ -17,7 +17,7 @@ def open_loop(env: CyberEnv, real: Batch, rows: Tensor, generator: Generator) ->
     for row in rows.T:
         step = env.step(state, real.task_action[row], generator)
         state = step.next_state
-        outcomes.append(torch.cat([env.model.decode(state), step.expected()[0][:, None]], -1))
+        outcomes.append(torch.cat([env.shown(state), step.expected()[0][:, None]], -1))
     return torch.stack(outcomes, 1)
 
 

@@ -6,19 +6,37 @@ import torch
 from torch import Tensor
 
 from mbrl.data import Batch, RealBuffer
+from mbrl.data.frames import FrameBuffer
 from mbrl.dynamics.base import Dynamics
+from mbrl.tasks import Spaces
+
+ROWS_AT_ONCE = 256  # of images, as floats
+
+
+def make_buffer(spaces: Spaces, capacity: int, device: torch.device | str = "cpu") -> RealBuffer:
+    if spaces.images:
+        return FrameBuffer(capacity, device, spaces.byte_columns)
+    return RealBuffer(capacity, device)
 
 
 @torch.no_grad()
 def with_states(model: Dynamics | None, buffer: RealBuffer, slots: Tensor) -> Batch:
-    """Each row's state is worked out by the present model, from up to `burn_in` earlier steps."""
-    data, rows = buffer.data, buffer.data.select(slots)
+    """The present model works out each row's state, from `burn_in` or more earlier steps."""
+    data = buffer.data
     if model is None or not model.has_own_state():
-        return rows
-    pasts = buffer.pasts(slots, model.burn_in)
-    state = model.observe(None, None, data.observation[pasts[0]])
-    for last, now in pairwise(pasts):
-        moved = model.observe(state, data.task_action[last], data.observation[now])
-        state = moved.where((now != last)[:, None], state)
-    following = model.observe(state, rows.task_action, rows.next_observation)
-    return rows._replace(observation=state, next_observation=following)
+        return data.select(slots)
+    chains, places = buffer.chains(slots, model.burn_in)
+    states = [model.observe(None, None, data.observation[chains[0]])]
+    for last, now in pairwise(chains):
+        if (is_later := now != last).any():
+            moved = model.observe(states[-1], data.task_action[last], data.observation[now])
+            states.append(moved.where(is_later[:, None], states[-1]))
+        else:
+            states.append(states[-1])
+    state = torch.cat(states)[places]
+    following = [
+        model.observe(own, data.task_action[some], data.next_observation[some])
+        for own, some in zip(state.split(ROWS_AT_ONCE), slots.split(ROWS_AT_ONCE), strict=True)
+    ]
+    rows = data._replace(observation=data.reward, next_observation=data.reward).select(slots)
+    return rows._replace(observation=state, next_observation=torch.cat(following))

@@ -10,6 +10,7 @@ from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.cyber import CyberEnv
 from mbrl.errors import InputError
 from mbrl.process_state import float32_by_default
+from mbrl.tasks.history import as_seen
 from mbrl.tasks.observations import read_observations, written_like
 from mbrl.tasks.spaces import Array, Spaces
 
@@ -27,7 +28,7 @@ class TrainedModel:
         """The mean next observation and reward, and whether termination is the likelier outcome.
 
         It takes [rows, ...] or one row, flat or in the task's own form, and answers likewise. A
-        model with a state of its own has no past to go by.
+        model with a history or a state of its own has no past to go by.
         """
         require_observations(self.dynamics, "predict")
         given = read_observations(self.spaces, observation)
@@ -38,7 +39,7 @@ class TrainedModel:
         return following, step.reward.numpy()[row], step.terminated.numpy()[row]
 
     def first_state(self, rows: Array) -> torch.Tensor:
-        return self.dynamics.observe(None, None, torch.tensor(self.spaces.with_time(rows, 0)))
+        return self.dynamics.observe(None, None, torch.tensor(as_seen(self.spaces, rows, 0)))
 
     def as_env(self) -> gym.Env[Any, Any]:
         """Samples its steps, up to the task's time limit.

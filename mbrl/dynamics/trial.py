@@ -86,6 +86,10 @@ def invented_rows(model: Dynamics) -> Batch:
     spaces, settings = model.spaces, model.config.real
     rows, generator = min(256, max(ROWS, settings.steps, settings.warmup)), Generator()
     state, following = torch.randn(2, rows, spaces.observation_size, generator=generator)
+    is_byte = torch.from_numpy(spaces.byte_columns)
+    state, following = (
+        (64 * x + 128).round().clamp(0, 255).where(is_byte, x) for x in (state, following)
+    )
     shares = torch.rand(rows, spaces.action_size, generator=generator)
     action = torch.from_numpy(spaces.from_shares(shares.numpy()))
     reward, last = torch.randn(rows, generator=generator), torch.arange(rows) == rows - 1

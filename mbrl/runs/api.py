@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.config import Config
+from mbrl.config.methods import FOR_IMAGES
 from mbrl.config.references import ARRAYS, Given
 from mbrl.config.resolve import changed, chosen_settings, given_again, normalize
-from mbrl.errors import InputError
+from mbrl.errors import InputError, NeedsState
 from mbrl.runs.setup import by_key, configure, default_folder, settle
 from mbrl.store.folder import Run, settings_in
 
@@ -71,6 +72,24 @@ def train(
         chosen |= {"learner.kind": chosen["method"], "method": str(chosen["method"])}
     elif learner is not None and "method" not in chosen:
         chosen["method"] = f"dyna-{chosen['learner.kind']}"
+    is_open = not chosen.keys() & {"method", "model.kind"}  # the task may then choose
+    if is_open and out is not None and _shows_images(Run(out)):
+        chosen["method"] = FOR_IMAGES
+    try:
+        return _train(chosen, out, callbacks, quiet)
+    except NeedsState:  # which shows only once the task is made
+        if not is_open:
+            raise
+    return _train(chosen | {"method": FOR_IMAGES}, out, callbacks, quiet)
+
+
+def _shows_images(run: Run) -> bool:
+    return run.info_file.exists() and bool(run.info.get("made", {}).get("images"))
+
+
+def _train(
+    chosen: dict[str, Any], out: AnyPath | None, callbacks: Iterable[Function], quiet: bool
+) -> Run:
     wanted = configure(chosen)
     run = Run(default_folder(wanted) if out is None else out)
     settled = settle(run, wanted, chosen)

@@ -41,6 +41,8 @@ def read_data(config: Config, spaces: Spaces, made: Mapping[str, Any], rule: str
         arrays = {name: found[name] for name in _used(found)}
         for name in arrays.keys() & {"observation", "next_observation"}:
             arrays[name] = in_order(arrays[name], origin, spaces)
+        floats = max(map(np.size, arrays.values()), default=0) * spaces.history
+        _check_size(0, 8 * floats, config)  # bytes become floats, and a history widens them
         is_ours = "actions" in origin and "episode" in arrays
         rows = from_arrays(arrays, spaces, limit, can_terminate(rule), is_ours)
         _check_size(rows.rows, 0, config)

@@ -13,6 +13,7 @@ from mbrl.tasks import Spaces
 
 LIBRARY_BYTES = 200_000_000  # the least that torch and MuJoCo take
 BUFFER_COPIES = 3  # the buffer, its snapshot, and a checkpoint that is being written
+IMAGE_STATE = 100  # about the size of the state that a model makes of images
 WEIGHT_COPIES = 12  # with gradients, optimisers' moments and target networks, in the same three
 
 
@@ -24,12 +25,14 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
     """By the settings that would reduce each part."""
     model, agent, cyber = config.model, config.agent, config.cyber
     size = spaces.observation_size + spaces.action_size
+    frame = size - 0.75 * spaces.byte_columns.sum() if spaces.images else 0  # in floats; kept once
+    size = IMAGE_STATE if spaces.images else size
     row = 2 * size + 4
     decisions = config.steps // config.task.action_repeat
     batch = min(decisions, max(config.real.steps, config.real.warmup))
     batch = max(batch, config.offpolicy.minibatch, cyber.batch * model.enabled)
     floats = {
-        "real.capacity": min(config.real.capacity, decisions) * row * BUFFER_COPIES,
+        "real.capacity": min(config.real.capacity, decisions) * (row * BUFFER_COPIES + frame),
         "agent.hidden": heads * 2 * _weights(size, agent.hidden) * WEIGHT_COPIES,
         "options.count": config.options.count * spaces.action_size * (agent.hidden[-1] + batch),
         "real.steps, cyber.batch or offpolicy.minibatch": batch * 3 * (row + sum(agent.hidden)),
@@ -46,7 +49,7 @@ def estimate_bytes(config: Config, spaces: Spaces, heads: int = 1) -> dict[str, 
             * (per_row + 4 * config.plan.horizon * spaces.action_size),
             "vg.rollouts": config.vg.rollouts * int(max(config.vg.horizon[:2])) * per_row,
         }
-    return {name: 4 * count for name, count in floats.items()}
+    return {name: int(4 * count) for name, count in floats.items()}
 
 
 def available_bytes() -> int:

@@ -19,6 +19,7 @@ from mbrl.errors import InputError
 from mbrl.process_state import process_settings
 from mbrl.runs.given_data import read_data
 from mbrl.runs.setup import configure
+from mbrl.tasks.history import without_history
 from mbrl.tasks.identity import identify
 from mbrl.tasks.source import TaskSource
 
@@ -49,6 +50,8 @@ def model_errors(
     config = configure(normalize(settings or {}) | given)
     source, device = TaskSource(config.task), choose_device(config.device)
     with seeded_globals(seed, "model errors"), closing(source.make(seed)) as made:
+        if made.spaces.images:
+            raise InputError("model_errors compares vectors, and this task shows images.")
         identity = identify(source, made, config.eval.max_steps)
         rows = read_data(config, made.spaces, identity, source.rule(made)).to(device)
         if rows.rows < MIN_ROWS:
@@ -63,7 +66,8 @@ def model_errors(
             env.model.fit(seen.data, seen)
         with torch.no_grad():
             real = with_states(env.model, unseen, unseen.newest_slots(len(unseen)))
-            spread, truth = spread_of(rows.observation, rows.reward), unseen.data.next_observation
+            spread = spread_of(without_history(made.spaces, rows.observation), rows.reward)
+            truth = without_history(made.spaces, unseen.data.next_observation)
             generator = make_generator(seed, "errors", device)
             of_observation, of_reward = errors_by_horizon(
                 env, real, truth, spread, horizon, generator

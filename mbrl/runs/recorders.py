@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from mbrl.runs.training import Row, Training
-from mbrl.store import checkpoint
+from mbrl.store import checkpoint, frames
 from mbrl.store.folder import Run
 
 
@@ -37,5 +37,6 @@ class Checkpoints:
     def save(self) -> None:
         if (state := self.unsaved) is not None:
             self.unsaved = None
+            frames.set_aside(self.run, state)
             checkpoint.save(self.run.checkpoint_file, state, self.run.previous_checkpoint_file)
             self.saved_steps = state["real_steps"]

@@ -19,6 +19,7 @@ from mbrl.runs.signals import StopSignals
 from mbrl.runs.training import Callback, Training
 from mbrl.store import checkpoint
 from mbrl.store.folder import Run, locked, update_info, write_atomically, write_settings
+from mbrl.store.frames import with_frames
 from mbrl.tasks import Spaces
 from mbrl.tasks.fingerprint import mismatch
 from mbrl.tasks.identity import identify
@@ -112,7 +113,7 @@ def _reopen(run: Run, training: Training, is_asked_anew: bool) -> None:
     if (old.threads, old.device) != (config.threads, config.device):
         log.warning("With other threads or another device, a resume is not exact to the bit.")
     if found := checkpoint.read_checkpoint(run):
-        training.load_state_dict(found[0])
+        training.load_state_dict(with_frames(run, found[0]))
         if config.steps < training.real_steps:
             raise InputError(
                 f"{run.path} has taken {training.real_steps:,} steps; --steps cannot be fewer."

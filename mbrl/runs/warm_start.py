@@ -28,7 +28,7 @@ def start_from(heads: list[Controller]) -> None:
     if not any(shared.values()):
         raise InputError(f"{refusal}: it has neither a model nor an agent that this run could use.")
     keys = {key for key in (*SHAPES, "agent.policy", "model.kind") if shared[key.split(".")[0]]}
-    keys.add("task.action_repeat")
+    keys |= {"task.action_repeat", "task.pixels"}
     changes = differences(
         to_settings(derived(saved.config, saved.spaces.sizes)), to_settings(config)
     ).items()

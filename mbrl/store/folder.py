@@ -36,6 +36,7 @@ class Run:
         self.previous_checkpoint_file = self.path / "checkpoint.previous.pt"
         self.policy_file = self.path / "policy.pt"
         self.best_policy_file = self.path / "policy.best.pt"
+        self.frames_folder = self.path / "frames"
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"

@@ -21,12 +21,14 @@ from mbrl.data.packing import unpack
 from mbrl.data.seeds import seeded_globals
 from mbrl.data.state import NotBuilt
 from mbrl.dynamics import CyberEnv, Dynamics
+from mbrl.dynamics.states import make_buffer
 from mbrl.dynamics.trained import TrainedModel
 from mbrl.dynamics.trial import fit_invented_rows
 from mbrl.errors import InputError
 from mbrl.nets.precision import has_bfloat16
 from mbrl.store.checkpoint import load, read_checkpoint
 from mbrl.store.folder import Run
+from mbrl.store.frames import with_frames
 from mbrl.tasks import Spaces
 from mbrl.tasks.origin import Transitions, describe_origin
 from mbrl.tasks.source import TaskSource, transition_function
@@ -137,8 +139,9 @@ class SavedRun:
 
     @cached_property
     def real_buffer(self) -> RealBuffer:
-        buffer = RealBuffer(self.config.real.capacity)
-        buffer.load_state_dict(self.checkpoint["world"]["real_buffer"]["parts"][0])
+        buffer = make_buffer(self.spaces, self.config.real.capacity)
+        world = with_frames(self.run, self.checkpoint)["world"]
+        buffer.load_state_dict(world["real_buffer"]["parts"][0])
         if not len(buffer):
             raise InputError(f"{self.run.path} has no real data yet, and so no fitted model.")
         return buffer

@@ -17,6 +17,7 @@ from mbrl.data.seeds import seeded_globals
 from mbrl.errors import InputError, RunError
 from mbrl.process_state import cpu_name
 from mbrl.tasks.fingerprint import is_close
+from mbrl.tasks.history import with_history
 from mbrl.tasks.snapshot import all_layers, layers
 from mbrl.tasks.source import TaskSource, transition_function
 from mbrl.tasks.task import Task
@@ -51,6 +52,7 @@ def identify(source: TaskSource, task: Task, most_steps: int) -> dict[str, Any]:
         "wrappers": wrappers[::-1],
         "time_limit": task.time_limit,
         "spaces": [task.spaces.observed_size, task.spaces.action_size, *task.spaces.high],
+        "images": [image.shape for image in task.spaces.images],
         "trace": trace,
         "episode": episode and {"on": _arithmetic(), "digest": episode},
     } | {
@@ -116,7 +118,8 @@ def _repeatable_trace(task: Task, most_steps: int) -> tuple[list[float] | None, 
 def _trace(task: Task, most_steps: int) -> tuple[list[float], str]:
     """Of a seeded episode under fixed actions: a few numbers of its start, and a digest of all."""
     spaces, random = task.spaces, np.random.default_rng(0)
-    weights, digest = random.uniform(0.5, 1.5, spaces.observation_size), hashlib.sha256()
+    weights, digest = random.uniform(0.5, 1.5, spaces.plain_size), hashlib.sha256()
+    weights = np.insert(weights, spaces.past.start, np.zeros(spaces.past_size))
     with seeded_globals(0, "trace"):
         trace: list[Any] = [task.reset(0) @ weights]
         steps, has_ended = 0, False
@@ -137,9 +140,8 @@ def _answers(reference: str, role: str, task: Task) -> list[float]:
     function = transition_function(reference, role, task.spaces)
     assert function is not None
     generator, sizes = torch.Generator().manual_seed(0), torch.logspace(-2, 2, 512)[:, None]
-    state, following = (
-        torch.randn(2, 512, task.spaces.observation_size, generator=generator) * sizes
-    )
+    plain = torch.randn(2, 512, task.spaces.plain_size, generator=generator) * sizes
+    state, following = with_history(task.spaces, plain)
     action = torch.rand(512, task.spaces.action_size, generator=generator) * 2 - 1
     with torch.no_grad(), seeded_globals(0, "trace"):
         values = function(state, action, following).double().nan_to_num(0, 0, 0)

@@ -15,7 +15,9 @@ def register() -> None:
     for name in import_extra("metaworld", "metaworld").ALL_V3_ENVIRONMENTS:
         if NAMESPACE + name not in gym.registry:
             entry = f"{__name__}:{MetaWorldTask.__name__}"
-            gym.register(NAMESPACE + name, entry, max_episode_steps=EPISODE_STEPS, kwargs={"name": name})
+            gym.register(
+                NAMESPACE + name, entry, max_episode_steps=EPISODE_STEPS, kwargs={"name": name}
+            )
 
 
 class MetaWorldTask(gym.Env[Any, Any]):

@@ -41,7 +41,11 @@ def named_factory(reference: str) -> Factory | None:
         return None
     # A user's class Pendulum is not the Pendulum-v1 of Gymnasium, or of any other package.
     entry = spec.entry_point if (spec := _find(name)) else None
-    home = entry if isinstance(entry, str) else getattr(getattr(entry, "func", entry), "__module__", "")
+    home = (
+        entry
+        if isinstance(entry, str)
+        else getattr(getattr(entry, "func", entry), "__module__", "")
+    )
     is_its_id = f"{home}.".replace(":", ".").startswith((f"{module}.", f"{found.__module__}."))
     return None if is_its_id else found
 

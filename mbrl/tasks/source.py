@@ -10,10 +10,12 @@ from mbrl.config.references import import_object
 from mbrl.config.settings import TaskSettings
 from mbrl.data.seeds import seeded_globals
 from mbrl.errors import InputError, describe
+from mbrl.tasks.camera import Camera
+from mbrl.tasks.history import without_history
 from mbrl.tasks.registry import named_factory, proper_id
 from mbrl.tasks.spaces import Spaces
 from mbrl.tasks.task import Task
-from mbrl.tasks.termination import TransitionFunction, rule_function, rule_of
+from mbrl.tasks.termination import TransitionFunction, can_terminate, rule_function, rule_of
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ class TaskSource:
             raise InputError(
                 f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.{advice}"
             )
-        return Task(env, seed, self.settings.time_feature, self.settings.action_repeat)
+        settings = self.settings
+        camera = Camera(env, settings.pixels) if settings.pixels else None
+        seeing = (settings.time_feature, settings.action_repeat, settings.history, camera)
+        return Task(env, seed, *seeing)
 
     def reward_function(self, task: Task) -> TransitionFunction | None:
         return transition_function(self.settings.reward, "reward", task.spaces)
@@ -61,7 +66,8 @@ class TaskSource:
 
     def rule(self, task: Task) -> str | None:
         """The built-in rule in force, if any."""
-        return rule_of(task.env) if self.is_by_id and not self.settings.termination else None
+        name = rule_of(task.env) if self.is_by_id and not self.settings.termination else None
+        return None if task.camera and can_terminate(name) else name
 
     @property
     def is_by_id(self) -> bool:
@@ -75,8 +81,10 @@ def transition_function(
     """A user's function, tried once so that a mistake in it shows before any work."""
     if not reference:
         return None
+    if spaces.images:
+        raise InputError(f"A given {role} function reads vectors, and this task shows images.")
     function: TransitionFunction = import_object(reference)
-    state = torch.ones(3, spaces.observation_size, requires_grad=True)
+    state = torch.ones(3, spaces.plain_size, requires_grad=True)
     expected = f"The {role} function must map torch tensors [rows, size] to a tensor "
     expected += str(["rows", *columns]).replace("'", "")
     try:
@@ -85,4 +93,6 @@ def transition_function(
         raise InputError(f"{expected}, but it raised {describe(error)}") from error
     if not isinstance(result, torch.Tensor) or result.shape != (3, *columns):
         raise InputError(f"{expected}, but for 3 rows it gave {result!r}.")
-    return function
+    return lambda state, action, following: function(
+        without_history(spaces, state), action, without_history(spaces, following)
+    )

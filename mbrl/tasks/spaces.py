@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mbrl.config.derived import Sizes
 from mbrl.errors import InputError
 from mbrl.tasks import forms
+from mbrl.tasks.images import Image, find_images
 
 Array = NDArray[Any]
 TIME_STEP = 0.001  # the time feature's growth per step
@@ -33,6 +34,7 @@ class Spaces:
     known_termination: bool = False  # a rule or a function says when an episode ends
     dropped: int = 0  # entries that the plain task has after these, and that a preset leaves out
     has_shapes: bool = True  # false where only a Dict's keys are known, and its total size
+    history: int = 1  # the observations that are seen at once; the past precedes the time feature
 
     @cached_property
     def observation_space(self) -> gym.Space[Any]:
@@ -46,7 +48,33 @@ class Spaces:
 
     @property
     def observation_size(self) -> int:
+        return self.plain_size + self.past_size
+
+    @property
+    def plain_size(self) -> int:
+        """Without the history."""
         return self.observed_size + self.timed
+
+    @property
+    def past_size(self) -> int:
+        return (self.history - 1) * (self.observed_size + self.action_size)
+
+    @property
+    def past(self) -> slice:
+        """The history's columns."""
+        return slice(self.observed_size, self.observed_size + self.past_size)
+
+    @cached_property
+    def images(self) -> tuple[Image, ...]:
+        return find_images(self.observation_form)
+
+    @cached_property
+    def byte_columns(self) -> Array:
+        """True for each entry of an observation that is stored as one byte."""
+        mask = np.zeros(self.observation_size, bool)
+        for image in self.images:
+            mask[image.columns] = image.is_bytes
+        return mask
 
     @property
     def layout(self) -> dict[str, int]:
@@ -155,7 +183,7 @@ class Spaces:
         """How the other's sizes and bounds differ from these, or "" where they do not."""
         names = {"observed_size": "observation size", "action_size": "action size"}
         names |= {"low": "lowest action", "high": "highest action", "timed": "time feature"}
-        names |= {"choices": "number of options by choice"}
+        names |= {"choices": "number of options by choice", "history": "history"}
         pairs = {text: (getattr(self, name), getattr(other, name)) for name, text in names.items()}
         if other.observed_size == self.observed_size + self.dropped:
             del pairs["observation size"]
@@ -170,28 +198,16 @@ class Spaces:
         return forms.make_space(self.action_form)
 
 
-def read_spaces(env: gym.Env[Any, Any], timed: bool = False) -> Spaces:
+def read_spaces(
+    observations: gym.Space[Any], actions: gym.Space[Any], timed: bool = False, history: int = 1
+) -> Spaces:
     """Refuses what cannot be trained on, by name."""
-    _refuse_images(env.observation_space)
-    spaces = Spaces(
-        forms.read_form(env.observation_space), forms.read_form(env.action_space), timed
-    )
+    spaces = Spaces(forms.read_form(observations), forms.read_form(actions), timed, history=history)
     if problem := _problem_of_actions(spaces):
-        raise InputError(f"The task's actions, {env.action_space}, {problem}")
+        raise InputError(f"The task's actions, {actions}, {problem}")
+    if spaces.images and history > 1:
+        raise InputError("task.history is for vectors. On images, the model has its own memory.")
     return spaces
-
-
-def _refuse_images(space: Any, path: tuple[str, ...] = ()) -> None:
-    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        for key, inner in space.items() if isinstance(space, Mapping) else enumerate(space):
-            _refuse_images(inner, (*path, str(key)))
-    elif isinstance(space, gym.spaces.Box) and len(space.shape) > 1:
-        has_bytes = space.dtype == np.uint8 and space.high.max() == 255
-        if has_bytes or (len(space.shape) > 2 and sorted(space.shape)[-2] >= 16):
-            name = f"observation {'.'.join(path)!r}" if path else "observation"
-            raise InputError(
-                f"The task's {name} is an image of shape {space.shape}, which is not supported."
-            )
 
 
 def _problem_of_actions(spaces: Spaces) -> str | None:

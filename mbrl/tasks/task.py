@@ -10,7 +10,9 @@ import numpy as np
 
 from mbrl.data.packing import pack, unpack
 from mbrl.errors import RunError, describe
+from mbrl.tasks.camera import Camera
 from mbrl.tasks.control_suite import suite_environment
+from mbrl.tasks.history import as_seen
 from mbrl.tasks.snapshot import layers, restore, snapshot
 from mbrl.tasks.spaces import Array, read_spaces
 
@@ -23,10 +25,18 @@ class Task:
     """One environment, whose `step` is one decision. Any fault in it becomes a `RunError`."""
 
     def __init__(
-        self, env: gym.Env[Any, Any], seed: int, timed: bool = False, repeat: int = 1
+        self,
+        env: gym.Env[Any, Any],
+        seed: int,
+        timed: bool = False,
+        repeat: int = 1,
+        history: int = 1,
+        camera: Camera | None = None,
     ) -> None:
-        self.env, self.seed, self.repeat = env, seed, repeat
-        self.spaces = read_spaces(env, timed)
+        """With a `camera`, its images take the place of the task's observations."""
+        self.env, self.seed, self.repeat, self.camera = env, seed, repeat, camera
+        seen = camera.space if camera else env.observation_space
+        self.spaces = read_spaces(seen, env.action_space, timed, history)
         self.observation: Array | None = None  # None between episodes
         self.decisions = self.episode_steps = 0  # in this episode; steps are the task's own
         self.resets = self.steps = 0  # `steps` starts anew in each process
@@ -39,12 +49,14 @@ class Task:
             seed = self.seed
         try:
             observation, _ = self.env.reset(seed=seed)
-            flat = self.spaces.with_time(self.spaces.flatten(observation), 0)
+            flat = as_seen(self.spaces, self._flat(observation), 0)
+        except RunError:
+            raise
         except Exception as error:
             advice = " Without a display, set MUJOCO_GL=osmesa." * ("OpenGL" in str(error))
             raise RunError(f"The task's reset raised {describe(error)}{advice}") from error
         self.resets, self.decisions, self.episode_steps = self.resets + 1, 0, 0
-        self.observation, self.success, self.has_blown_up = self._checked(flat), None, False
+        self.observation, self.success, self.has_blown_up = flat, None, False
         return flat
 
     def step(self, action: Any, most: float = math.inf) -> tuple[Array, float, bool, bool]:
@@ -68,14 +80,17 @@ class Task:
                 if terminated or truncated:
                     observation = _last_observation(observation, info)
                     break
-            flat = self.spaces.with_time(self.spaces.flatten(observation), self.decisions)
+            taken = self.spaces.from_env([action], 1)[0] if self.spaces.history > 1 else None
+            flat = self._flat(observation)
+            flat = as_seen(self.spaces, flat, self.decisions, self.observation, taken)
+        except RunError:
+            raise
         except Exception as error:
             if any(kind.__name__ == "PhysicsError" for kind in type(error).__mro__):
                 return self._blown_up(reward, describe(error))
             raise RunError(f"The task's step raised {describe(error)}") from error
         if not math.isfinite(reward):
             raise RunError(f"The task returned a non-finite reward ({reward}).")
-        self._checked(flat)
         self.observation, self.failed_starts = None if terminated or truncated else flat, 0
         return flat, reward, terminated, truncated
 
@@ -101,13 +116,16 @@ class Task:
         )
 
     def close(self) -> None:
+        if self.camera:
+            self.camera.close()
         self.env.close()
 
-    def _checked(self, observation: Array) -> Array:
-        if len(observation) != self.spaces.observation_size:
+    def _flat(self, returned: Any) -> Array:
+        observation = self.spaces.flatten(self.camera() if self.camera else returned)
+        if len(observation) != self.spaces.observed_size:
             raise RunError(
-                f"The task returned an observation of {len(observation) - self.spaces.timed} "
-                f"numbers, but its observation space is {self.env.observation_space}."
+                f"The task returned an observation of {len(observation)} numbers, but its "
+                f"observation space is {self.env.observation_space}."
             )
         if not np.isfinite(observation).all():
             entries = np.flatnonzero(~np.isfinite(observation)).tolist()

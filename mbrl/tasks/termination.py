@@ -80,8 +80,15 @@ def rule_of(env: gym.Env[Any, Any]) -> str | None:
 def rule_function(name: str | None) -> TransitionFunction | None:
     if name is None:
         return None
-    rule = _never if name == NEVER else _RULES[name]
+    if not can_terminate(name):
+        return never_ends
+    rule = _RULES[name]
     return lambda state, action, next_state: rule(next_state)
+
+
+def never_ends(state: Tensor, action: Tensor, next_state: Tensor) -> Tensor:
+    """The one rule that needs no observation."""
+    return _never(next_state)
 
 
 def can_terminate(name: str | None) -> bool:

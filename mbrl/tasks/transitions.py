@@ -10,6 +10,7 @@ from torch import Tensor
 from mbrl.data import Batch
 from mbrl.errors import InputError
 from mbrl.tasks.ends import ages, find_ends
+from mbrl.tasks.history import along_episodes
 from mbrl.tasks.spaces import TIME_STEP, Array, Spaces
 
 _NAMES = {  # each also in the plural
@@ -85,6 +86,11 @@ def from_arrays(
         following = np.hstack([following, clock + TIME_STEP * ~is_lost[:, None]])
 
     action, task_action = _clipped(spaces.from_env(arrays["action"], rows), spaces)
+    if spaces.history > 1:
+        steps = (state, task_action, following, np.roll(ended, 1))
+        is_lost = (terminated & (following == state).all(1) & (not is_ours))[:, None]
+        state, full = (x.numpy() for x in along_episodes(spaces, *map(torch.tensor, steps)))
+        following = np.where(is_lost, state, full)
     numbers = (state, action, task_action, 0 * reward, reward, following)
     ends = (terminated, (ended | ~np.roll(known, -1)) & ~terminated, np.zeros(rows, bool))
     columns = [torch.tensor(column[known], dtype=torch.float32) for column in numbers]

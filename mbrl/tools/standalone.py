@@ -13,6 +13,7 @@ from mbrl.dynamics import Dynamics
 from mbrl.errors import InputError, describe, import_extra
 from mbrl.store.saved import SavedRun
 from mbrl.tasks import Spaces, forms
+from mbrl.tasks.history import with_history
 from mbrl.tasks.spaces import TIME_STEP
 
 
@@ -20,15 +21,15 @@ class Standalone(nn.Module):
     """Observations to actions, in the task's units.
 
     One that depends on the past also takes and returns a state, which is 0 at an episode's start:
-    the number of decisions, the policy's memory, and any model's state with the last action.
+    the number of decisions, the policy's memory, any history or model's state, and the last action.
     """
 
     def __init__(self, policy: Policy, model: Dynamics | None, spaces: Spaces) -> None:
         super().__init__()
         self.policy, self.model, self.spaces = policy, model, spaces
         memory = policy.remember(torch.zeros(1, policy.spaces.observation_size), None, None)
-        of_model = (model.state_size, spaces.action_size) if model else (0, 0)
-        self.sizes = [1, memory.shape[1], *of_model]
+        kept = [spaces.observation_size * (spaces.history > 1), model.state_size if model else 0]
+        self.sizes = [1, memory.shape[1], *kept, spaces.action_size * any(kept)]
         self.has_state = spaces.timed or sum(self.sizes) > 1
         self.bounds = list(forms.entry_bounds(spaces.action_form))
 
@@ -37,15 +38,18 @@ class Standalone(nn.Module):
         seen = observation.flatten(1)[:, : self.spaces.observed_size]
         if state is None:
             return self._in_task_form(policy.decide(seen, None, None).task_action)
-        count, memory, inner, action = state.split_with_sizes(self.sizes, 1)
+        count, memory, last, inner, action = state.split_with_sizes(self.sizes, 1)
         seen = torch.cat([seen, TIME_STEP * count], 1) if self.spaces.timed else seen
+        if self.spaces.history > 1:
+            initial = with_history(self.spaces, seen)
+            seen = last = initial.where(count == 0, with_history(self.spaces, seen, last, action))
         if self.model is not None:
             initial = self.model.observe(None, None, seen)
             seen = inner = initial.where(count == 0, self.model.observe(inner, action, seen))
         first, later = (policy.decide(seen, past, None) for past in (None, memory))
         chosen = first.task_action.where(count == 0, later.task_action)
         memory = first.memory.where(count == 0, later.memory) if self.sizes[1] else memory
-        kept = [count + 1, memory, inner, chosen if self.model else action]
+        kept = [count + 1, memory, last, inner, chosen if self.sizes[-1] else action]
         return self._in_task_form(chosen), torch.cat([each for each in kept if each.shape[1]], 1)
 
     def _in_task_form(self, flat: Tensor) -> Tensor:

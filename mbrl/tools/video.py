@@ -1,6 +1,5 @@
 """Recording an evaluation episode without a display."""
 
-import ctypes.util
 import os
 import sys
 from collections.abc import Mapping
@@ -10,9 +9,8 @@ from typing import Any
 from mbrl.errors import InputError, describe, import_extra
 from mbrl.process_state import process_settings
 from mbrl.store.folder import Run
+from mbrl.tasks.camera import INSTALL, headless_backend
 from mbrl.tasks.control_suite import suite_environment
-
-_INSTALL = "install Debian's libosmesa6 (or libegl1 and libgl1-mesa-dri, with MUJOCO_GL=egl)"
 
 
 def prepare_rendering(file: Path) -> None:
@@ -21,11 +19,8 @@ def prepare_rendering(file: Path) -> None:
         raise InputError(f"The video {file} must end in .mp4 or .gif.")
     if file.suffix.lower() == ".mp4":
         import_extra("imageio_ffmpeg", "video")
-    if sys.platform == "linux" and not (os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")):
-        for backend, library in (("osmesa", "OSMesa"), ("egl", "EGL")):
-            if ctypes.util.find_library(library):
-                os.environ["MUJOCO_GL"] = backend
-                break
+    if not os.environ.get("DISPLAY") and (backend := headless_backend()):
+        os.environ["MUJOCO_GL"] = backend
 
 
 @process_settings()
@@ -55,12 +50,12 @@ def record(
     is_mujoco = isinstance(inner, MujocoEnv) or suite_environment(inner) is not None
     has_screen = sys.platform != "linux" or os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")
     if is_mujoco and not has_screen:
-        raise InputError(f"To record without a display, {_INSTALL}.")
+        raise InputError(f"To record without a display, {INSTALL}.")
     try:
         if task.env.render() is None:
             raise ValueError("render returned nothing")
     except Exception as error:
-        advice = f" To record without a display, {_INSTALL}." if is_mujoco else ""
+        advice = f" To record without a display, {INSTALL}." if is_mujoco else ""
         advice = " Install the `video` extra." if "pygame" in str(error) else advice
         raise InputError(f"The task cannot be drawn: {describe(error)}.{advice}") from error
 

@@ -12,15 +12,16 @@ CUTTING = {"real.episode_steps": 3, "real.warmup": 45}
 
 
 @pytest.mark.parametrize("limit", [None, 7], ids=["its own", "declared"])
-def test_its_episodes_are_whole_and_nothing_is_at_stake_past_the_limit(limit, generator):
+def test_its_episodes_are_whole_and_imagined_ones_end_at_the_limit(limit, generator):
     task = {"task.id": "Clock-v0"} | ({"task.args.max_episode_steps": limit} if limit else {})
     (run := Rounds(CUTTING | task)).round(Plan())
     world, last = run.world, limit or 10
     assert set(world.real_buffer.episode.bincount()[:-1].tolist()) == {last}
     starts = torch.tensor([[last - 2.0]])
     rollout = world.env.roll_out(run.head.agent.policy, starts, 4, generator, world.distortion)
-    is_idle = rollout.mean_reward[:, 0] == world.real_buffer.data.reward.mean()
-    assert is_idle.tolist() == [False, False, True, True]
+    assert rollout.terminated[:2, 0].tolist() == [False, True] and rollout.chance[1] == 1
+    for_ever = world.real_buffer.data.reward.mean() * world.discount / (1 - world.discount)
+    assert rollout.mean_reward[0] <= last and 0 < rollout.mean_reward[1] - for_ever <= last + 1e-3
 
 
 def test_a_constant_observation_is_no_clock():

@@ -120,3 +120,20 @@ def test_without_decode_what_needs_observations_is_refused():
         train_tiny(Clock, model=Summing, reward=lambda state, action, following: action[:, 0])
     with pytest.raises(mbrl.InputError, match="no decode"):
         mbrl.load_model(train_tiny(Clock, model=Summing), Summing).predict([0], [0])
+
+
+def test_stretches_run_on_over_episodes_and_mark_each_start(generator):
+    buffer = interleaved()
+    slots, is_first = buffer.stretches(40, 5, generator)
+    seen = buffer.data.observation[slots, 0]
+    successor = {1: 2, 2: 3, 3: 4, 4: 10, 10: 20, 20: 30, 30: 7, 7: 1}
+    assert [*map(successor.get, seen[:-1].flatten().tolist())] == seen[1:].flatten().tolist()
+    assert is_first[0].all() and torch.equal(
+        is_first[1:], torch.isin(seen[1:], torch.tensor([1, 10, 7]))
+    )
+
+
+def test_neighbouring_rows_share_their_past_and_keep_their_order(generator):
+    model, slots = Summing(LINE, resolve(), generator), torch.tensor([6, 2, 0, 5, 1, 6, 4, 7, 3])
+    sums = with_states(model, interleaved(), slots).observation[:, 0]
+    assert sums.tolist() == [10, 10, 1, 6, 3, 10, 60, 7, 30]

@@ -57,7 +57,6 @@ def test_a_function_of_the_wrong_shape_is_refused():
 @pytest.mark.parametrize(
     ("attribute", "space", "message"),
     [
-        ("observation_space", gym.spaces.Box(0, 255, (8, 8, 3), np.uint8), "image"),
         ("observation_space", gym.spaces.Sequence(gym.spaces.Discrete(3)), "no fixed number"),
         ("action_space", gym.spaces.Box(-np.inf, np.inf, (1,)), "unbounded"),
         ("action_space", gym.spaces.Box(-1e10, 1e10, (1,)), "unbounded"),
