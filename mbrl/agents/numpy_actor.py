@@ -54,7 +54,7 @@ class NumpyActor:
         self.mean, self.std = array(policy.scaler.mean), array(policy.scaler.std)
         self.layers = [(array(weight), array(bias[0])) for weight, bias in policy.net.layers]
         self.centre, self.reach = array(policy.centre), array(policy.reach)
-        self.log_std = array(policy.log_std)
+        self.log_std, self.overreach = array(policy.log_std), policy.overreach
         self.spread = _spread(self.log_std)
         self.hold, self.is_held = hold, False
         self.noise: Array | None = None
@@ -87,7 +87,7 @@ class NumpyActor:
         if (noise := self.noise) is not None:
             action, log_prob = action + std * noise, log_prob - 0.5 * float(noise.dot(noise))
         is_tanh = self.settings.squash == "tanh"
-        squashed = (1 + self.settings.overreach) * np.tanh(action) if is_tanh else action
+        squashed = (1 + self.overreach) * np.tanh(action) if is_tanh else action
         task_action = self.centre + self.reach * np.minimum(np.maximum(squashed, -1), 1)
         return Act(action, task_action, log_prob, self.no_memory, not self.is_held)
 

@@ -42,6 +42,7 @@ class Policy(Configurable, nn.Module):
         settings, actions = config.agent, spaces.action_size
         self.scaler = Scaler(spaces.observation_size, settings.scaler_rate, int(spaces.timed))
         self.continuous, self.choices = len(spaces.low), spaces.choices
+        self.overreach = settings.overreach / max(1, self.continuous)
         outputs = actions + self.continuous * settings.state_std
         self.net = self.make_network(spaces.observation_size, options * outputs, generator)
         log_std = math.log(settings.initial_std)
@@ -110,16 +111,16 @@ class Policy(Configurable, nn.Module):
     def squash(self, action: Tensor) -> Tensor:
         if self.settings.squash == "tanh":
             action = self._on_continuous(torch.tanh, action)
-            if not self.settings.overreach:
+            if not self.overreach:
                 return action
-            action = action * (1 + self.settings.overreach)
+            action = action * (1 + self.overreach)
         return clipped(action, -1, 1)
 
     def unsquash(self, action: Tensor) -> Tensor:
         """An action from −1 to 1 as it would have been sampled."""
         if self.settings.squash != "tanh":
             return action
-        width = 1 + max(1e-6, self.settings.overreach)
+        width = 1 + max(1e-6, self.overreach)
         return self._on_continuous(lambda own: (own / width).atanh(), action.clamp(-1, 1))
 
     def to_task(self, action: Tensor) -> Tensor:

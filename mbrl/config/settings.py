@@ -83,7 +83,7 @@ class AgentSettings(Section):
     squash: Literal["clip", "tanh"] = "clip"
     """how a sampled action is brought within the task's bounds"""
     overreach: Fraction = 0.0
-    """tanh is widened by this share and then clipped, so that a bound can be reached"""
+    """tanh is widened by this over the number of actions and clipped, to reach the bounds"""
     initial_std: Positive = 1.0
     """the Gaussian policy's first standard deviation"""
     min_std: Ramp = (0.0,)
