@@ -7,41 +7,52 @@ just as a real one does.
 
 import copy
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, hardtanh
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mbrl.config import Config
-from mbrl.data import Batch, Metrics, RealBuffer, Scaler
-from mbrl.data.scaler import MAX_SCALED
+from mbrl.data import Batch, Metrics, RealBuffer
 from mbrl.dynamics.base import Dynamics, Step
 from mbrl.dynamics.ensemble import MAX_LOG_STD, MIN_LOG_STD, STATE_MARGIN, member_network
-from mbrl.dynamics.latent_networks import Coder, Memory
+from mbrl.dynamics.latent_networks import Coder, Memory, Scales
 from mbrl.nets import Soap
 from mbrl.nets.averaging import follow_average
 from mbrl.tasks import Spaces
 
 MEMORY, LENGTH = 16, 64  # the memory's size, and the steps that it is trained over
-VECTOR_SEQUENCES = 3  # times as many as for images, since they are cheap to encode
-DRAWN_SHARE, IMAGE_WEIGHT = 0.25, 1.0  # of the decoder: the rows that it learns from, and its loss
+VECTOR_STRETCHES = 3  # times as many as of images, since they are cheap to encode
+DRAWN_SHARE, IMAGE_WEIGHT = 0.25, 8.0  # the share of a batch that the decoder draws, and its weight
+IMAGES_AT_ONCE = 128  # so that they stay in the processor's cache
+LOSSES = ("change_loss", "reward_loss", "termination_loss", "image_loss")
+
+
+class Prediction(NamedTuple):
+    """In the units of `Scales`."""
+
+    change: Tensor
+    log_std: Tensor
+    reward: Tensor
+    termination_logit: Tensor
 
 
 class Networks(nn.Module):
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__()
         self.coder = Coder(spaces, generator)
-        self.size = size = sum(self.coder.sizes)
-        inputs, model = 2 * size + spaces.action_size, config.model
+        size, model = sum(self.coder.sizes), config.model
+        inputs = 2 * size + spaces.action_size
         self.memory = Memory(inputs, MEMORY, generator)
         sizes = [inputs + MEMORY, *model.hidden, 2 * size + 2]
         self.ensemble = member_network(sizes, model, generator, model.members)
 
 
 class LatentModel(Dynamics):
-    checkpoint_keys = ("learning", "nets", "optimizer", "scalers", "scales", "bounds", "terminates")
+    checkpoint_keys = ("learning", "nets", "optimizer", "scales", "bounds", "terminates")
     differentiable = True
-    has_members = True
+    has_members = True  # also with one, whose disagreement is 0
     burn_in = LENGTH
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
@@ -50,12 +61,10 @@ class LatentModel(Dynamics):
         self.learning = Networks(spaces, config, generator).to(self.device)
         self.nets = copy.deepcopy(self.learning).requires_grad_(False)  # their running average
         self.optimizer = Soap(self.learning.parameters(), max_norm=10)
-        size, vector = self.nets.size, self.nets.coder.sizes[0]
+        self.size = size = sum(self.nets.coder.sizes)  # of a code
         self.state_size = 2 * size + MEMORY
-        # Of the vector part, its change, the action and the reward, side by side.
-        self.sizes = [vector, vector, spaces.action_size, 1]
-        self.scalers = Scaler(sum(self.sizes))
-        self.scales = nn.Buffer(torch.tensor([[0.0], [1], [1]]).repeat(1, size))  # see `_inputs`
+        self.scales = Scales(self.nets.coder.sizes, spaces.action_size)
+        # The lowest and the highest code and reward that a step may give.
         self.bounds = nn.Buffer(torch.tensor([[-torch.inf], [torch.inf]]).repeat(1, size + 1))
         self.terminates = False  # until a real step has
 
@@ -63,156 +72,91 @@ class LatentModel(Dynamics):
         return self._moved(state, action, self.nets.coder.encode(observation))
 
     def decode(self, state: Tensor) -> Tensor:
-        return self.nets.coder.decode(state[:, : self.nets.size])
+        return self.nets.coder.decode(state[:, : self.size])
 
     def step(
         self, state: Tensor, action: Tensor, generator: Generator, member: int | None = None
     ) -> Step:
-        inputs, rows, device = self._ensemble_inputs(state, action), len(state), state.device
+        inputs, rows, device = self._inputs(state, action), len(state), state.device
         if member is None:  # shuffled, the rows fill an equal block for each member
             order = torch.randperm(rows + -rows % self.members, generator=generator, device=device)
             blocks = inputs.index_select(0, order % rows).unflatten(0, (self.members, -1))
-            outputs = (
-                self.nets.ensemble(blocks).flatten(0, 1).index_select(0, order.argsort()[:rows])
-            )
+            outputs = self.nets.ensemble(blocks).flatten(0, 1)
+            outputs = outputs.index_select(0, order.argsort()[:rows])
         else:
             outputs = self.nets.ensemble(inputs, member=member)
-        change, log_std, reward, logit = self._split(outputs)
-        noise = torch.randn(change.shape, generator=generator, device=device)
+        noise = torch.randn(rows, self.size, generator=generator, device=device)
         luck = torch.rand(rows, generator=generator, device=device)
-        return self._step(state, action, change + log_std.exp() * noise, reward, logit, luck)
+        return self._step(state, action, self._split(outputs), noise, luck)
 
     def mean(self, state: Tensor, action: Tensor, member: int | None = None) -> Step:
-        inputs, members = self._ensemble_inputs(state, action), self.members
+        inputs = self._inputs(state, action)
         if member is None:
-            outputs = self.nets.ensemble(inputs.expand(members, -1, -1)).mean(0)
+            outputs = self.nets.ensemble(inputs.expand(self.members, -1, -1)).mean(0)
         else:
             outputs = self.nets.ensemble(inputs, member=member)
-        change, _, reward, logit = self._split(outputs)
-        return self._step(state, action, change, reward, logit, 0.5)
+        return self._step(state, action, self._split(outputs), noise=0.0, luck=0.5)
 
     def fit(self, fresh: Batch, replay: RealBuffer) -> Metrics:
-        settings, is_first_fit = self.settings, not self.scalers.count
-        self._scale(fresh, replay)
-        updates = (
-            settings.first_updates
-            if is_first_fit
-            else math.ceil(settings.updates * self.config.effort)
-        )
-        losses, codes = [], []
+        settings, coder, is_first = self.settings, self.learning.coder, not self.scales.reward.count
+        coder.observe(fresh.observation)
+        self.scales.observe(fresh, *map(coder.vector, (fresh.observation, fresh.next_observation)))
+        self.terminates = not self.spaces.known_termination and bool(replay.data.terminated.any())
+        updates = math.ceil(settings.updates * self.config.effort)
+        updates, span = (settings.first_updates, 1) if is_first else (updates, settings.averaging)
+        losses, extremes = [], []
         for update in range(updates):
             loss, code = self._losses(replay)
             rate = settings.learning_rate * (1 - 0.9 * update / updates)
             self.optimizer.step(loss.sum(), rate, settings.weight_decay)
-            follow_average(self.nets, self.learning, 1 if is_first_fit else settings.averaging)
+            follow_average(self.nets, self.learning, span)
             losses.append(loss.detach())
-            codes.append(torch.stack(code.detach().aminmax(dim=0)))
-        low, high = torch.cat(codes).aminmax(dim=0)
-        margins = torch.stack([low.lerp(high, -STATE_MARGIN), high.lerp(low, -STATE_MARGIN)])
-        self.bounds.copy_(
-            torch.cat([margins, torch.stack(replay.data.reward.aminmax())[:, None]], 1)
-        )
-        names = ("change_loss", "reward_loss", "termination_loss", "image_loss")
-        return dict(zip(names, torch.stack(losses).mean(0), strict=True))
+            extremes += [code.detach().amin(0), code.detach().amax(0)]
+        low, high = torch.stack(extremes).aminmax(dim=0)
+        self.bounds[0, :-1] = low.lerp(high, -STATE_MARGIN)
+        self.bounds[1, :-1] = high.lerp(low, -STATE_MARGIN)
+        self.bounds[:, -1] = torch.stack(replay.data.reward.aminmax())
+        return dict(zip(LOSSES, torch.stack(losses).mean(0), strict=True))
 
     def _losses(self, replay: RealBuffer) -> tuple[Tensor, Tensor]:
-        """Of one gradient step, and the codes that they were taken on."""
-        nets, settings, data, generator = self.learning, self.settings, replay.data, self.generator
-        rows = self.members * settings.batch
-        count = math.ceil(rows / LENGTH) * (1 if self.spaces.images else VECTOR_SEQUENCES)
-        slots, is_first = replay.stretches(count, LENGTH, generator, settings.recent_share)
-        seen = data.observation[slots.flatten()]
-        code, action = nets.coder.encode(seen).unflatten(0, slots.shape), data.task_action[slots]
-        goes_on = ~is_first[..., None]
+        """The `LOSSES` of one gradient step, and the codes that they were taken on."""
+        data, generator, rows = replay.data, self.generator, self.members * self.settings.batch
+        count = math.ceil(rows / LENGTH) * (1 if self.spaces.images else VECTOR_STRETCHES)
+        slots, is_first = replay.stretches(count, LENGTH, generator, self.settings.recent_share)
+        state, change = self._along(data, slots, is_first)
+        code = state[:, : self.size]
+        self.scales.follow_images(change)
+
+        # A stretch's first row has lost its past, so it is never drawn.
+        drawn = torch.randint(count, len(state), (rows,), generator=generator, device=self.device)
+        slot, change = slots.flatten()[drawn], change[drawn] / self.scales.pace
+        inputs = self._inputs(state.index_select(0, drawn), data.task_action[slot])
+        outputs = self.learning.ensemble(inputs.unflatten(0, (self.members, -1)))
+        mean, log_std, reward, logit = self._split(outputs.flatten(0, 1))
+        # Given data may lack what follows a termination, and then repeats the observation.
+        ended = data.terminated[slot]
+        score = (mean - change) / log_std.exp() * ~(ended[:, None] & (change == 0).all(-1, True))
+        of_change = ((log_std + 0.5 * score**2) * log_std.exp().detach()).mean()  # β-NLL
+        of_reward = (reward - self.scales.reward.scale(data.reward[slot])).square().mean()
+        of_end = 0.25 * self.terminates * binary_cross_entropy_with_logits(logit, ended.float())
+        shown = slice(math.ceil(DRAWN_SHARE * rows))
+        seen = data.observation[slot[shown]]
+        of_images = IMAGE_WEIGHT * self.learning.coder.loss(seen, code[drawn[shown]], generator)
+        return torch.stack([of_change, of_reward, of_end, of_images]), code
+
+    def _along(self, data: Batch, slots: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+        """`observe` over whole stretches at once: each row's state, and its code's next change."""
+        nets, goes_on = self.learning, ~is_first[..., None]
+        parts = slots.flatten().split(IMAGES_AT_ONCE if self.spaces.images else slots.numel())
+        code = torch.cat([nets.coder.encode(data.observation[part]) for part in parts])
+        code = code.unflatten(0, slots.shape)
         change = (code - code.roll(1, 0)) * goes_on
-        memory = nets.memory.along(
-            self._inputs(code, change, action.roll(1, 0) * goes_on), is_first
-        )
+        inputs = self.scales(code, change, data.task_action[slots].roll(1, 0) * goes_on)
+        state = torch.cat([code, change, nets.memory.along(inputs, is_first)], -1)
         with torch.no_grad():
             following, is_last = code.roll(-1, 0), is_first.roll(-1, 0)
             following[is_last] = nets.coder.encode(data.next_observation[slots[is_last]])
-            self._pace_images(following - code)
-
-        # A stretch's first row has lost its past, unlike an episode's.
-        drawn = torch.randint(
-            count, slots.numel(), (rows,), generator=generator, device=self.device
-        )
-        state, action, truth, slot = (
-            each.flatten(0, 1).index_select(0, drawn).unflatten(0, (self.members, -1))
-            for each in (
-                torch.cat([code, change, memory], -1),
-                action,
-                following - code.detach(),
-                slots,
-            )
-        )
-        mean, log_std, reward, logit = self._split(
-            nets.ensemble(self._ensemble_inputs(state, action))
-        )
-        score = (mean - truth / self.scales[2]) / log_std.exp()
-        of_change = ((log_std + 0.5 * score**2) * log_std.exp().detach()).mean()  # β-NLL
-        paid = (data.reward[slot] - self.scalers.mean[-1]) / self.scalers.std[-1]
-        of_end = binary_cross_entropy_with_logits(logit, data.terminated[slot].float())
-        shown, code = drawn[: math.ceil(DRAWN_SHARE * rows)], code.flatten(0, 1)
-        of_images = IMAGE_WEIGHT * nets.coder.loss(seen[shown], code[shown], generator)
-        losses = [
-            of_change,
-            (reward - paid).square().mean(),
-            0.25 * self.terminates * of_end,
-            of_images,
-        ]
-        return torch.stack(losses), code
-
-    @torch.no_grad()
-    def _scale(self, fresh: Batch, replay: RealBuffer) -> None:
-        vector, following = map(self.nets.coder.vector, (fresh.observation, fresh.next_observation))
-        columns = [vector, following - vector, fresh.task_action, fresh.reward[:, None]]
-        self.scalers.update(torch.cat(columns, -1))
-        size, scalers = self.sizes[0], self.scalers
-        pace = scalers.magnitude[size : 2 * size]
-        self.scales[:, :size] = torch.stack([scalers.mean[:size], scalers.std[:size], pace])
-        for coder, average in zip(self.learning.coder.images, self.nets.coder.images, strict=True):
-            coder.observe(fresh.observation)
-            average.scaler.load_state_dict(coder.scaler.state_dict())
-        self.terminates = not self.spaces.known_termination and bool(replay.data.terminated.any())
-
-    def _pace_images(self, change: Tensor) -> None:
-        """An image's code is learned, and so how far it moves in a step keeps changing."""
-        if self.spaces.images:
-            pace = change[..., self.sizes[0] :].square().mean().sqrt().clamp(min=1e-3)
-            self.scales[2, self.sizes[0] :].lerp_(pace, 0.05)
-
-    def _inputs(self, code: Tensor, change: Tensor, action: Tensor) -> Tensor:
-        centre, spread, pace = self.scales.clone()
-        actions = slice(2 * self.sizes[0], -1)
-        action = (action - self.scalers.mean[actions]) / self.scalers.std[actions]
-        scaled = torch.cat([(code - centre) / spread, change / pace, action], -1)
-        return hardtanh(scaled, -MAX_SCALED, MAX_SCALED)
-
-    def _ensemble_inputs(self, state: Tensor, action: Tensor) -> Tensor:
-        code, change, memory = state.split_with_sizes([self.nets.size, self.nets.size, MEMORY], -1)
-        return torch.cat([self._inputs(code, change, action), memory], -1)
-
-    def _split(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The scaled change with its log deviation, the scaled reward, and the end's logit."""
-        change, raw, rest = outputs.split_with_sizes([self.nets.size, self.nets.size, 2], -1)
-        log_std = MIN_LOG_STD + (MAX_LOG_STD - MIN_LOG_STD) * (raw + 1).sigmoid()
-        return change, log_std, rest[..., 0], rest[..., 1]
-
-    def _step(
-        self,
-        state: Tensor,
-        action: Tensor,
-        change: Tensor,
-        reward: Tensor,
-        logit: Tensor,
-        luck: Tensor | float,
-    ) -> Step:
-        (low, high), code = self.bounds, state[:, : self.nets.size]
-        code = (code + change * self.scales[2]).clamp(low[:-1], high[:-1])
-        reward = (reward * self.scalers.std[-1] + self.scalers.mean[-1]).clamp(low[-1], high[-1])
-        chance = logit.sigmoid() * self.terminates
-        return Step(self._moved(state, action, code), reward, chance > luck, chance)
+        return state.flatten(0, 1), (following - code.detach()).flatten(0, 1)
 
     def _moved(self, state: Tensor | None, action: Tensor | None, code: Tensor) -> Tensor:
         """The state once the action has led to this code."""
@@ -220,6 +164,30 @@ class LatentModel(Dynamics):
             change, memory = torch.zeros_like(code), None
             action = code.new_zeros(code.shape[0], self.spaces.action_size)
         else:
-            change, memory = code - state[:, : self.nets.size], state[:, -MEMORY:]
-        memory = self.nets.memory.update(memory, self._inputs(code, change, action))
+            change, memory = code - state[:, : self.size], state[:, -MEMORY:]
+        memory = self.nets.memory.update(memory, self.scales(code, change, action))
         return torch.cat([code, change, memory], -1)
+
+    def _step(
+        self,
+        state: Tensor,
+        action: Tensor,
+        predicted: Prediction,
+        noise: Tensor | float,
+        luck: Tensor | float,
+    ) -> Step:
+        low, high = self.bounds
+        change = (predicted.change + predicted.log_std.exp() * noise) * self.scales.pace
+        code = (state[:, : self.size] + change).clamp(low[:-1], high[:-1])
+        reward = self.scales.reward.unscale(predicted.reward).clamp(low[-1], high[-1])
+        chance = predicted.termination_logit.sigmoid() * self.terminates
+        return Step(self._moved(state, action, code), reward, chance > luck, chance)
+
+    def _inputs(self, state: Tensor, action: Tensor) -> Tensor:
+        code, change, memory = state.split_with_sizes([self.size, self.size, MEMORY], -1)
+        return torch.cat([self.scales(code, change, action), memory], -1)
+
+    def _split(self, outputs: Tensor) -> Prediction:
+        change, raw, rest = outputs.split_with_sizes([self.size, self.size, 2], -1)
+        log_std = MIN_LOG_STD + (MAX_LOG_STD - MIN_LOG_STD) * (raw + 1).sigmoid()
+        return Prediction(change, log_std, rest[:, 0], rest[:, 1])

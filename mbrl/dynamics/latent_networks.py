@@ -1,25 +1,27 @@
-"""The networks of the latent model: from observations to codes and back, and the memory."""
+"""The networks of the latent model: its encoder and decoder, its scales, and its memory."""
 
 from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn.functional import hardswish, interpolate
+from torch.nn.functional import hardswish, hardtanh, interpolate
 
-from mbrl.data import Scaler
+from mbrl.data import Batch, Scaler
+from mbrl.data.scaler import MAX_SCALED
 from mbrl.nets import MLP
 from mbrl.nets.mlp import normalized
 from mbrl.tasks import Spaces
 from mbrl.tasks.images import Image
 
 IMAGE_CODE, CODE_NOISE = 24, 0.1
-GRID, FIRST_PATCH, FEATURES, WIDTH = 4, 4, 32, 128
+GRID, FEATURES, WIDTH = 4, 32, 128
+PATCHES = {16: [4], 32: [4, 2], 64: [8, 2]}  # by the image's side, down to a GRID
 
 
 class ImageCoder(nn.Module):
     """A convolutional autoencoder whose kernels are as wide as their strides.
 
-    Each layer is then one matrix product over patches, which is quick on a CPU, and which SOAP
+    Each stage is then a perceptron over patches, which is quick on a CPU, and which SOAP
     can whiten. It works on squares of 16, 32 or 64 pixels, to which other images are resized.
     """
 
@@ -28,7 +30,7 @@ class ImageCoder(nn.Module):
         before, height, width, after = image.layout
         self.image, self.size = image, (height, width)
         self.side = next((side for side in (16, 32) if side >= max(self.size)), 64)
-        self.patches = [FIRST_PATCH] + [2] * (self.side // 32)  # down to a GRID a side
+        self.patches = PATCHES[self.side]
         self.scaler = Scaler(self.side**2 * before * after)
         depths = [before * after] + [FEATURES] * len(self.patches)
         shapes = [
@@ -95,13 +97,17 @@ class Coder(nn.Module):
     def __init__(self, spaces: Spaces, generator: Generator) -> None:
         super().__init__()
         self.images = [ImageCoder(image, generator) for image in spaces.images]
-        self.registered = nn.ModuleList(self.images)
+        self.coders = nn.ModuleList(self.images)  # for their weights
         is_vector = torch.ones(spaces.observation_size, dtype=torch.bool)
         for image in spaces.images:
             is_vector[image.columns] = False
         self.columns = nn.Buffer(is_vector.nonzero()[:, 0], persistent=False)
         self.order = nn.Buffer((~is_vector).argsort(stable=True).argsort(), persistent=False)
         self.sizes = [len(self.columns)] + [IMAGE_CODE] * len(self.images)
+
+    def observe(self, observation: Tensor) -> None:
+        for coder in self.images:
+            coder.observe(observation)
 
     def vector(self, observation: Tensor) -> Tensor:
         return observation.index_select(-1, self.columns)
@@ -123,6 +129,37 @@ class Coder(nn.Module):
             drawn = coder.draw(own + CODE_NOISE * noise)
             total = total + (drawn - coder.scaled(observation)).square().mean()
         return total
+
+
+class Scales(nn.Module):
+    """The units of a code, its change (its `pace`), the action and the reward."""
+
+    def __init__(self, code_sizes: list[int], action_size: int) -> None:
+        super().__init__()
+        self.vector_size, size = code_sizes[0], sum(code_sizes)
+        self.vector, self.change = Scaler(self.vector_size), Scaler(self.vector_size)
+        self.action, self.reward = Scaler(action_size), Scaler(1)
+        self.centre, self.spread = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
+        self.pace = nn.Buffer(torch.ones(size))
+
+    def observe(self, real: Batch, vector: Tensor, next_vector: Tensor) -> None:
+        self.action.update(real.task_action)
+        self.reward.update(real.reward[:, None])
+        if size := self.vector_size:
+            self.vector.update(vector)
+            self.change.update(next_vector - vector)
+            self.centre[:size], self.spread[:size] = self.vector.mean, self.vector.std
+            self.pace[:size] = self.change.magnitude
+
+    def follow_images(self, change: Tensor) -> None:
+        """An image's code is learned, so how far it moves in a step keeps changing."""
+        if (own := change[:, self.vector_size :]).numel():
+            self.pace[self.vector_size :].lerp_(own.square().mean().sqrt().clamp(min=1e-3), 0.05)
+
+    def forward(self, code: Tensor, change: Tensor, action: Tensor) -> Tensor:
+        pace = self.pace.clone()  # which moves before the gradient is taken
+        scaled = [(code - self.centre) / self.spread, change / pace, self.action.scale(action)]
+        return hardtanh(torch.cat(scaled, -1), -MAX_SCALED, MAX_SCALED)
 
 
 class Memory(nn.Module):

@@ -4,6 +4,7 @@ import ctypes.util
 import importlib
 import os
 import sys
+import weakref
 from typing import Any
 
 import gymnasium as gym
@@ -46,6 +47,7 @@ class Camera:
             raise InputError(
                 f"task.pixels needs a renderer: {INSTALL}. It raised {describe(error)}"
             ) from error
+        self.close = weakref.finalize(self, _free, self.gl, self.context)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self.context)
         self.scene, self.options = mujoco.MjvScene(model, MAX_SHAPES), mujoco.MjvOption()
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
@@ -64,15 +66,12 @@ class Camera:
         mujoco.mjr_readPixels(image, None, frame, self.context)
         return image[::-1]
 
-    def close(self) -> None:
-        """A MuJoCo context frees its textures in whichever OpenGL context is current."""
-        if vars(self).get("context") is not None:
-            self.gl.make_current()
-            self.context.free()
-            self.gl.free()
-            self.context = None
 
-    __del__ = close
+def _free(gl: Any, context: Any) -> None:
+    """A MuJoCo context frees its textures in whichever OpenGL context is current."""
+    gl.make_current()
+    context.free()
+    gl.free()
 
 
 def _mounted(task: Any) -> tuple[Any, Any, Any]:
