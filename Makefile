@@ -13,7 +13,7 @@ test: .venv/installed-dev .venv/metaworld
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 bench: .venv/installed-dev .venv/mbrl-lib
 	$(BIN)/python -m experiments.benchmarks $(ONLY)

@@ -92,18 +92,19 @@ def chosen_settings(
 def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None = None) -> Config:
     """The full, validated settings for a few chosen ones, such as `{"method": "ppo"}`."""
     chosen = chosen_settings(settings or {}, file)
-    if validate({"task.pixels": chosen.get("task.pixels", 0)}).task.pixels:
+    if pixels := validate({"task.pixels": chosen.get("task.pixels", 0)}).task.pixels:
         chosen = {"method": FOR_IMAGES} | chosen
     name, task = str(chosen.get("method", Config().method)), str(chosen.get("task.id", ""))
     method = method_settings(name, chosen.get("learner.kind", ""))
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
-    presets = method | task_settings(task, with_model.model.enabled)
+    presets = method | task_settings(task, with_model.model.enabled, pixels > 0)
     if has_own_step(validate(presets | chosen)):
         presets["model.noise_scale"] = 1
     for defaults in declared(validate(presets | chosen), "defaults"):
         presets |= lifted_rules(normalize(defaults)) | normalize(defaults)
     presets |= lifted_rules(chosen)
-    if "model.elites" in chosen:  # they need members to be chosen from
+    is_latent = (presets | chosen).get("model.kind") == "latent"  # which has no elites
+    if "model.elites" in chosen and not is_latent:  # they need members to be chosen from
         presets["model.members"] = max(presets.get("model.members", 0), Config().model.members)
     config = validate(presets | chosen)
     if "model.elites" not in chosen:  # fewer members need no second flag

@@ -28,9 +28,9 @@ _STEPS_WITH_MODEL = {
 }
 
 
-def task_settings(task: str, with_model: bool) -> Settings:
+def task_settings(task: str, with_model: bool, with_camera: bool = False) -> Settings:
     namespace = task.rpartition(":")[2].rpartition("/")[0]
-    settings = _NAMESPACES.get(namespace, {}) | _OBSERVATIONS.get(task, {})
+    settings = _NAMESPACES.get(namespace, {}) | ({} if with_camera else _OBSERVATIONS.get(task, {}))
     if with_model and task in _STEPS_WITH_MODEL:
         settings |= {"steps": _STEPS_WITH_MODEL[task], "eval.every": 1000}
     return settings

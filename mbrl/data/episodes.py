@@ -76,7 +76,7 @@ class RealBuffer(Buffer):
         where each slot lies in the flattened chains.
         """
         order, episode = self._in_order()
-        places, given = self._places(slots).unique(return_inverse=True)
+        places, given = self._places(slots).unique(return_inverse=True)  # sorted
         rank = torch.arange(len(places))
         is_apart = (places != places.roll(1) + 1) | (episode[places] != episode[places - 1])
         is_apart[0] = True

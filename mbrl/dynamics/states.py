@@ -25,7 +25,8 @@ def with_states(model: Dynamics | None, buffer: RealBuffer, slots: Tensor) -> Ba
     data = buffer.data
     if model is None or not model.has_own_state():
         return data.select(slots)
-    chains, places = buffer.chains(slots, model.burn_in)
+    distinct, asked = slots.unique(return_inverse=True)
+    chains, places = buffer.chains(distinct, model.burn_in)
     states = [model.observe(None, None, data.observation[chains[0]])]
     for last, now in pairwise(chains):
         if (is_later := now != last).any():
@@ -36,7 +37,7 @@ def with_states(model: Dynamics | None, buffer: RealBuffer, slots: Tensor) -> Ba
     state = torch.cat(states)[places]
     following = [
         model.observe(own, data.task_action[some], data.next_observation[some])
-        for own, some in zip(state.split(ROWS_AT_ONCE), slots.split(ROWS_AT_ONCE), strict=True)
+        for own, some in zip(state.split(ROWS_AT_ONCE), distinct.split(ROWS_AT_ONCE), strict=True)
     ]
     rows = data._replace(observation=data.reward, next_observation=data.reward).select(slots)
-    return rows._replace(observation=state, next_observation=torch.cat(following))
+    return rows._replace(observation=state[asked], next_observation=torch.cat(following)[asked])

@@ -71,12 +71,14 @@ def overrides(config: Config, sizes: Sizes | None = None) -> Settings:
 
     With `sizes`, a value that the presets would have derived is none of them.
     """
-    named = {"task.id": config.task.id, "method": config.method}
+    named: Settings = {"task.id": config.task.id, "method": config.method}
+    named["task.pixels"] = config.task.pixels  # which turns a task's preset off
     if config.method.endswith(config.learner.kind):  # it may carry the method's class
         named["learner.kind"] = config.learner.kind
     preset = resolve(named)
     if has_own_step(config):
         preset = changed(preset, {"model.noise_scale": 1})
+    preset = changed(preset, {"task.pixels": 0})
     pairs = differences(to_settings(preset), to_settings(config))
     found = {key: new for key, (_, new) in pairs.items()}
     implied = lifted_rules(found).items()

@@ -99,6 +99,7 @@ def write(name: str, arrays: Transitions, spaces: Spaces, config: Config) -> Non
                 env=_described_task(arrays, spaces, config),
                 observation_space=spaces.observation_space,
                 action_space=spaces.action_space(),
+                jpeg_encoding=False,  # which would change the frames
                 algorithm_name=config.name,
                 description=f"The real steps of a dyna-mbrl run on {config.task.id}.",
             )

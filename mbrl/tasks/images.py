@@ -1,12 +1,16 @@
-"""Where the images lie in a flat observation."""
+"""Where the images lie in a flat observation. Imports no torch."""
+
+from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import gymnasium as gym
-from torch import Tensor
 
 from mbrl.tasks import forms
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MIN_SIDE = 16  # of an image that is not of bytes
 

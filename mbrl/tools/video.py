@@ -49,10 +49,11 @@ def record(
         rate, inner.render_kwargs = 1 / inner.dt, {"camera_id": 0} | inner.render_kwargs
     is_mujoco = isinstance(inner, MujocoEnv) or suite_environment(inner) is not None
     has_screen = sys.platform != "linux" or os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY")
+    draw = task.camera or task.env.render  # a second OpenGL context would disturb the camera's
     if is_mujoco and not has_screen:
         raise InputError(f"To record without a display, {INSTALL}.")
     try:
-        if task.env.render() is None:
+        if draw() is None:
             raise ValueError("render returned nothing")
     except Exception as error:
         advice = f" To record without a display, {INSTALL}." if is_mujoco else ""
@@ -69,7 +70,7 @@ def record(
 
         def add_frame() -> None:
             if (task.decisions - 1) % skip == 0:
-                writer.append_data(task.env.render())
+                writer.append_data(draw())
 
         list(episodes(policy, task, config, 1, add_frame))
     task.close()

@@ -7,13 +7,13 @@ import torch
 from mbrl.control.plan import Plan
 from tests.helpers import Rounds
 
-gym.register("Clock-v0", "tests.toy_tasks:Clock", disable_env_checker=True)
+gym.register("Ticking-v0", "tests.toy_tasks:Clock", disable_env_checker=True)
 CUTTING = {"real.episode_steps": 3, "real.warmup": 45}
 
 
 @pytest.mark.parametrize("limit", [None, 7], ids=["its own", "declared"])
 def test_its_episodes_are_whole_and_imagined_ones_end_at_the_limit(limit, generator):
-    task = {"task.id": "Clock-v0"} | ({"task.args.max_episode_steps": limit} if limit else {})
+    task = {"task.id": "Ticking-v0"} | ({"task.args.max_episode_steps": limit} if limit else {})
     (run := Rounds(CUTTING | task)).round(Plan())
     world, last = run.world, limit or 10
     assert set(world.real_buffer.episode.bincount()[:-1].tolist()) == {last}

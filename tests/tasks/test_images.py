@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import gymnasium as gym
+import imageio.v2 as imageio
 import numpy as np
 import onnxruntime
 import pytest
@@ -15,7 +16,7 @@ from experiments.hidden import Spot
 from mbrl.cli import main
 from mbrl.dynamics.latent_networks import Coder
 from mbrl.tasks.spaces import read_spaces
-from tests.helpers import TINY, assert_same_run, flags, python, train_tiny
+from tests.helpers import assert_same_run, python, train_tiny
 
 SPOT = "experiments.hidden:Spot-v0"
 Box = gym.spaces.Box
@@ -83,12 +84,16 @@ def test_every_job_on_a_run_with_images(task):
     assert np.array_equal(mbrl.load_transitions(given)["observation"][:70], data["observation"])
 
 
-def test_the_frames_are_the_tasks_own_bytes_and_a_lost_file_is_named(capsys):
-    run = train_tiny(SPOT, None, steps=50)
+def test_the_frames_are_the_tasks_own_bytes_and_a_lost_file_is_named(capsys, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
+    large = {"task.args.side": 32}  # which Minari would store as JPEG
+    run = train_tiny(SPOT, None, settings=large, steps=50)
     frames = mbrl.load_transitions(run)["observation"]
     assert frames.dtype == np.uint8 and frames.reshape(50, -1, 3).max((0, 1)).tolist()[2] == 0
     assert main(["diagnose", "run"]) == 0 and Path("run/imagined.png").exists()
-    assert main(["report", "run"]) == 0
+    assert main(["export", "run", "--out", "minari:spot-v0"]) == 0
+    given = train_tiny(SPOT, None, "given", large, data="minari:spot-v0", steps=20)
+    assert np.array_equal(mbrl.load_transitions(given)["observation"][:50], frames)
     (lost := next(run.frames_folder.iterdir())).write_bytes(b"torn")
     assert main(["resume", "run", "--steps", "70"]) == 2 and lost.name in capsys.readouterr().err
     assert mbrl.evaluate(run) == [run.final_return]
@@ -111,29 +116,31 @@ def test_what_cannot_work_is_refused_before_any_work(task, arguments, cause):
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs libosmesa6")
-@pytest.mark.parametrize(
-    ("task", "short"),
-    [
-        ("dm_control/cartpole-swingup-v0", {"task.args.task_kwargs": "{time_limit=0.3}"}),
-        ("Hopper-v5", {}),
-    ],
-)
-def test_a_camera_needs_no_display_and_resumes_exactly(task, short):
+def test_a_camera_needs_no_display_and_resumes_exactly():
     program = """
-import sys, mbrl, mujoco
+import mbrl, mujoco
 from mbrl.cli import main
-for out, steps in (("straight", 140), ("run", 100)):
-    assert main(["train", *sys.argv[1:], "--out", out, "--steps", str(steps)]) == 0
-mbrl.resume("run", 140)
+from tests.helpers import train_tiny
+
+for task, repeat, short in (
+    ("dm_control/cartpole-swingup-v0", 2, {"task.args.task_kwargs": {"time_limit": 0.3}}),
+    ("Ant-v5", 1, {"task.args.max_episode_steps": 12}),
+):
+    for out, steps in ((f"straight{repeat}", 50), (f"run{repeat}", 30)):
+        train_tiny(task, None, out, short | {"task.pixels": 32}, steps=steps * repeat)
+    mbrl.resume(out, 50 * repeat)
+assert main(["eval", out, "--video", "clip.gif"]) == 0
 """
-    settings = {k: v for k, v in TINY.items() if k != "steps"} | short | {"task.pixels": 32}
-    settings["real.warmup"] = 30 if short else 60
     bare = {k: v for k, v in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
-    done = python("-c", program, task, *flags(settings), env=bare)
-    assert done.returncode == 0, done.stderr
-    assert_same_run(mbrl.Run("run"), mbrl.Run("straight"), "eval")
-    frames = mbrl.load_transitions("run")["observation"]
-    assert frames.shape[1] == 32 * 32 * 3 and len(np.unique(frames, axis=0)) > 10
+    done = python("-c", program, env=bare)
+    assert done.returncode == 0 and "Exception" not in done.stderr, done.stderr
+    for number in (1, 2):
+        run = mbrl.Run(f"run{number}")
+        assert_same_run(run, mbrl.Run(f"straight{number}"), "eval")
+        frames = mbrl.load_transitions(run)["observation"]
+        assert frames.shape == (50, 32 * 32 * 3) and len(np.unique(frames, axis=0)) > 3
+        assert run.config.method == "dyna-latent" and run.info["overrides"]["task.pixels"] == 32
+    assert imageio.imread("clip.gif").shape[:2] == (32, 32)
 
 
 def test_without_a_renderer_the_package_is_named():

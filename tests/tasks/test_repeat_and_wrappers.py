@@ -9,6 +9,7 @@ import mbrl
 from mbrl.cli import main
 from mbrl.config.files import nest
 from mbrl.config.settings import TaskSettings
+from mbrl.tasks.registry import proper_id
 from mbrl.tasks.source import TaskSource
 from tests.helpers import POINT, TINY, train_tiny
 from tests.toy_tasks import Clock, Point
@@ -53,3 +54,11 @@ def test_one_wrapper_by_flag_and_a_wrong_one(capsys):
     assert run.final_return == 110 and run.config.task.wrappers == ("tests.toy_tasks:Doubled",)
     assert main(["train", POINT, "--task.wrappers", "tests.toy_tasks:Tripled"]) == 2
     assert "has no 'Tripled'" in capsys.readouterr().err
+
+
+def test_a_class_is_not_taken_for_another_modules_id_of_its_name(monkeypatch):
+    monkeypatch.setitem(
+        gym.registry, "Drawn-v0", gym.envs.registration.EnvSpec("Drawn-v0", "other:Drawn")
+    )
+    assert proper_id("tests.toy_tasks:Drawn") == "tests.toy_tasks:Drawn"
+    assert proper_id("tests.toy_tasks:Point") == POINT
