@@ -45,7 +45,7 @@ class Cue(gym.Env[np.ndarray, Any]):
 class Spot(gym.Env[np.ndarray, Any]):
     """Push a sliding red spot onto a green one, in an image of 16 pixels a side.
 
-    A step pays up to 1 for being there. Standing still earns about 15 in the 50 steps.
+    A step pays up to 1 for being there. Standing still earns about 12 in the 50 steps.
     """
 
     def __init__(self, side: int = 16) -> None:
