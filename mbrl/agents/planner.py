@@ -11,6 +11,7 @@ from mbrl.agents.numpy_actor import Act, Actor
 from mbrl.config import Config
 from mbrl.data.returns import survival
 from mbrl.dynamics import CyberEnv, imagine
+from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.rollout import Decision, Rollout
 from mbrl.nets.precision import precision
 from mbrl.process_state import float32_by_default
@@ -115,7 +116,7 @@ class Planner:
             return Decision(*self._actions(state, now, numbers), numbers[:, 0], now)
 
         noise = self.env.model.draw_noise(horizon, rows, self.generator, 1.0)
-        advance = partial(self.env.step, penalty=self.penalty)
+        advance = partial(self.env.step, distortion=Distortion(self.penalty))
         rollout = imagine(advance, decide, state.expand(rows, -1), sequences, noise)
         alive = survival(torch.constant_pad_nd(rollout.chance, (0, 0, 0, 1)))
         weight = alive * self.discount ** torch.arange(horizon + 1, device=self.device)[:, None]

@@ -66,7 +66,7 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "model.rows_per_input": 80,
     "cyber.horizon": 30,
     "cyber.by_merit": True,
-    "cyber.curiosity": 100,
+    "cyber.curiosity": 10,
     "vg.shared_bonus": True,
     "vg.temperature": 1.0,
     "vg.target_entropy": [0.25, -0.75, RAMP],

@@ -167,7 +167,7 @@ class CyberSettings(Section):
     learn: bool = True
     """update the learner on cyber data"""
     curiosity: Weight = 0.0
-    """reward for the members' disagreement, while the task has shown nothing but costs"""
+    """reward for new states, while the task has shown nothing but costs"""
     by_merit: bool = False
     """move the training from cyber to real data as far as a linear fit beats the model"""
 

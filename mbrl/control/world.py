@@ -22,7 +22,7 @@ from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.checks import one_step_errors
 from mbrl.dynamics.clock import Clock, find_clock
-from mbrl.dynamics.curiosity import has_shown_only_costs
+from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
 from mbrl.dynamics.merit import excess_error, updated_merit
@@ -226,7 +226,8 @@ class World(Stateful):
         metrics = self._fit(self.fresh, self.fresh_slots)
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
-            self.distortion = Distortion(self._penalty(self.env), noise_scale, self.episode_clock())
+            penalty, clock = self.config.offline.penalty * self.is_offline, self.episode_clock()
+            self.distortion = Distortion(penalty, noise_scale, clock, self._curiosity(self.env))
         return prefixed("model", metrics)
 
     def _fit(self, fresh: Batch, slots: Tensor) -> Metrics:
@@ -239,14 +240,14 @@ class World(Stateful):
             self.env.observe(self.states(slots) if self._has_own_state else fresh)
         return metrics
 
-    def _penalty(self, env: CyberEnv) -> float:
-        """For the members' disagreement, which is worth seeking while nothing else is."""
-        if self.is_offline:
-            return self.config.offline.penalty
-        if env.reward is not None or not env.model.has_members:
-            return 0.0
-        is_barren = has_shown_only_costs(self.real_buffer.data, self.spaces.low)
-        return -self.config.cyber.curiosity if is_barren else 0.0
+    def _curiosity(self, env: CyberEnv) -> Curiosity | None:
+        weight, rows = self.config.cyber.curiosity, self.real_buffer.data
+        if not weight or self.is_offline or env.reward is not None:
+            return None
+        if not has_shown_only_costs(rows, self.spaces.low):
+            return None
+        states = self.replay().sample(LANDMARKS, self.generator).observation
+        return Curiosity(weight * env.scaler.magnitude[-1], env.state_scaler.scale_input(states))
 
     @property
     def _has_own_state(self) -> bool:

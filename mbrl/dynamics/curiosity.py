@@ -1,11 +1,30 @@
-"""Whether a task has yet shown anything that is worth going to."""
+"""A reward for new states, while a task has shown nothing that is worth going to."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mbrl.data import Batch
+from mbrl.data import Batch, Scaler
 
 TOLERANCE = 1e-4  # of the rewards' range
+LANDMARKS = 256
+
+
+class Curiosity(NamedTuple):
+    """It pays for the distance to the nearest of some real states, in their deviations.
+
+    The members' disagreement would instead draw the agent to a wall, whose kink is never learned,
+    and not to unseen states that the model foresees well.
+    """
+
+    weight: Tensor  # in the rewards' units
+    landmarks: Tensor  # scaled, [landmarks, state]
+
+    def bonus(self, state: Tensor, scaler: Scaler) -> Tensor:
+        scaled = scaler.scale_input(state)
+        nearest = torch.cdist(scaled.detach(), self.landmarks).argmin(1)
+        return self.weight * (scaled - self.landmarks[nearest]).norm(dim=-1) / len(scaled.T) ** 0.5
 
 
 def has_shown_only_costs(rows: Batch, lowest_action: tuple[float, ...]) -> bool:

@@ -12,6 +12,7 @@ from mbrl.data import Batch, Scaler, Stateful
 from mbrl.data.scaler import RESOLUTION
 from mbrl.dynamics.base import Dynamics, Step
 from mbrl.dynamics.clock import Clock
+from mbrl.dynamics.curiosity import Curiosity
 from mbrl.dynamics.rollout import Decision, Rollout, imagine
 from mbrl.tasks.history import with_history, without_history
 from mbrl.tasks.spaces import TIME_STEP
@@ -30,6 +31,7 @@ class Distortion(NamedTuple):
     penalty: float = 0.0  # reward lost per unit of disagreement, relative to the rewards' size
     noise_scale: float = 1.0
     clock: Clock | None = None
+    curiosity: Curiosity | None = None
 
 
 UNDISTORTED = Distortion()
@@ -38,6 +40,10 @@ UNDISTORTED = Distortion()
 def changes(rows: Batch) -> Tensor:
     """The change of state, and the reward: [rows, state + 1]."""
     return torch.cat([rows.next_observation - rows.observation, rows.reward[:, None]], -1)
+
+
+def _paid(step: Step, extra: Tensor) -> Step:
+    return replace(step, reward=step.reward + extra, mean_reward=step.expected()[0] + extra)
 
 
 class CyberEnv(Stateful):
@@ -71,9 +77,7 @@ class CyberEnv(Stateful):
     ) -> Rollout:
         action_noise = policy.draw_noise(horizon, len(starts), generator)
         model_noise = self.model.draw_noise(horizon, len(starts), generator, distortion.noise_scale)
-        advance = partial(
-            self.step, member=member, penalty=distortion.penalty, clock=distortion.clock
-        )
+        advance = partial(self.step, member=member, distortion=distortion)
         return imagine(advance, policy.decide, starts, action_noise, model_noise)
 
     def step(
@@ -82,14 +86,16 @@ class CyberEnv(Stateful):
         action: Tensor,
         generator: Generator,
         member: int | None = None,
-        penalty: float = 0.0,
-        clock: Clock | None = None,
+        distortion: Distortion = UNDISTORTED,
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
         step = self._with_known(state, action, self.model.step(state, action, generator, member))
+        penalty, _, clock, curiosity = distortion
         if penalty:
             fine = penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
-            step = replace(step, reward=step.reward - fine, mean_reward=step.expected()[0] - fine)
+            step = _paid(step, -fine)
+        if curiosity is not None:
+            step = _paid(step, curiosity.bonus(step.next_state, self.state_scaler))
         return step if clock is None else clock.limited(state, step)
 
     def mean(self, state: Tensor, action: Tensor) -> Step:

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from mbrl.dynamics.curiosity import has_shown_only_costs
+from mbrl.data import Scaler
+from mbrl.dynamics.curiosity import Curiosity, has_shown_only_costs
 from tests.helpers import make_batch
 
 ACTION, PLACE = torch.linspace(-1, 1, 40), torch.arange(40.0).sin()
@@ -24,3 +25,12 @@ def test_only_a_cost_of_effort_keeps_the_agent_curious(reward, is_barren):
     rows = make_batch(task_action=ACTION[:, None], reward=reward)
     assert has_shown_only_costs(rows, (-1.0,)) == is_barren
     assert not has_shown_only_costs(rows._replace(terminated=rows.truncated), (-1.0,))
+
+
+def test_it_pays_for_the_distance_to_the_nearest_real_state_with_a_finite_slope():
+    (scaler := Scaler(2)).update(real := torch.tensor([[-2.0, -1], [2, 1]]))
+    states = torch.tensor([[2.0, 1], [4, 2], [-2, 0]], requires_grad=True)
+    bonus = Curiosity(torch.tensor(10.0), scaler.scale(real)).bonus(states, scaler)
+    assert bonus.tolist() == pytest.approx([0, 10, 10 / 2**0.5])
+    [slope] = torch.autograd.grad(bonus.sum(), states)
+    assert slope.sign().tolist() == [[0, 0], [1, 1], [0, 1]]

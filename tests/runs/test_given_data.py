@@ -11,6 +11,7 @@ import torch
 import mbrl
 from examples.my_model import Linear
 from mbrl.cli import main
+from mbrl.dynamics.cyber import Distortion
 from mbrl.store.saved import SavedRun
 from tests.helpers import (
     POINT,
@@ -153,7 +154,7 @@ def test_the_penalty_worked_by_hand(generator):
     env = exact_env(reward=lambda state, action: torch.ones(len(state)))
     env.model.member_means = lambda state, action: torch.stack([state, -state]).expand(2, -1, 2)
     env.observe(make_batch(next_observation=[[-1], [1]], reward=[-1, 1]))
-    step = env.step(torch.tensor([[0.25]]), torch.zeros(1, 1), generator, penalty=2)
+    step = env.step(torch.tensor([[0.25]]), torch.zeros(1, 1), generator, distortion=Distortion(2))
     assert step.reward.item() == 0.5
 
 
