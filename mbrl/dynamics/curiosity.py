@@ -24,7 +24,8 @@ class Curiosity(NamedTuple):
     def bonus(self, state: Tensor, scaler: Scaler) -> Tensor:
         scaled = scaler.scale_input(state)
         nearest = torch.cdist(scaled.detach(), self.landmarks).argmin(1)
-        return self.weight * (scaled - self.landmarks[nearest]).norm(dim=-1) / len(scaled.T) ** 0.5
+        distance: Tensor = (scaled - self.landmarks[nearest]).norm(dim=-1) / scaled.shape[1] ** 0.5
+        return self.weight * distance
 
 
 def has_shown_only_costs(rows: Batch, lowest_action: tuple[float, ...]) -> bool:
