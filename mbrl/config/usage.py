@@ -45,8 +45,6 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "real.noise",
             *_OF_ROLLOUTS,
         )
-    if not with_model and "offpolicy.minibatch" not in read:
-        idle += ("data",)  # only a model or a replay buffer learns from another policy's rows
     if not config.vg.updates:
         idle += _OF_APPLIED_GRADIENTS
     if not (config.real.learn or (with_model and config.cyber.learn)):

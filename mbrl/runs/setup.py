@@ -102,6 +102,8 @@ def _doubts(config: Config, chosen: Settings) -> Iterator[str]:
     given = list(overrides(config) if is_whole else chosen)
     if ignored := unused(given, config):
         yield f"With these settings, {config.method} ignores {', '.join(ignored)}."
+    if config.data and not config.model.enabled and unused(["offpolicy.minibatch"], config):
+        yield f"With no model and no replay, {config.method} learns only its scalers from the data."
     if config.schedule.kind == "no-cyber" and config.has_agent and not config.real.learn:
         yield "The agent will not learn: no-cyber trains on real data alone, and real.learn is off."
 

@@ -25,6 +25,13 @@ def test_an_ignored_setting_is_named(method, key, value, caplog):
     assert caplog.messages == [f"With these settings, {method} ignores {key}."]
 
 
+@pytest.mark.parametrize("method", ["ppo", "sac", "dyna"])
+def test_a_method_that_takes_only_scalers_from_data_says_so(method, caplog):
+    configure({"task": "Hopper-v5", "method": method, "data": "rows.npz"})
+    said = ["With no model and no replay, ppo learns only its scalers from the data."]
+    assert caplog.messages == said * (method == "ppo")
+
+
 def test_a_whole_settings_file_is_not_complained_about(caplog):
     configure(to_settings(configure({"task": "Hopper-v5", "method": "sac"})))
     assert not caplog.messages

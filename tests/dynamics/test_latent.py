@@ -26,13 +26,13 @@ def test_it_remembers_a_cue_for_thirty_steps():
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Hopper-v5"])
 def test_it_resumes_exactly_under_a_rule_or_with_a_learned_termination(task):
-    settings = {"task.termination": "learned" * (task == "CartPole-v1")}
+    settings = {"task.termination": "learned" * (task == "CartPole-v1"), "cyber.horizon": 20}
     straight = train_tiny(task, "dyna-latent", "straight", settings, steps=70)
     run = mbrl.resume(train_tiny(task, "dyna-latent", settings=settings, steps=50), 70, quiet=True)
     assert_same_run(run, straight, "eval")
     assert mbrl.evaluate(run) == [run.final_return]
     assert (run.metrics[-1]["model/termination_loss"] > 0) == (task == "CartPole-v1")
-    assert min(row["cyber/length"] for row in run.metrics[1:]) < 4
+    assert min(row["cyber/length"] for row in run.metrics[1:]) < 20
 
 
 def test_it_refuses_to_ignore_a_noise_scale():

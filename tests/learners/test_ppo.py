@@ -75,9 +75,8 @@ def test_advantages_and_losses_match_stable_baselines3():
     )
     expected_advantages = torch.tensor(seen.advantages[:, 0])
 
-    learner = make_learner(
-        "ppo", {"agent.hidden": [64, 64], "learner.entropy": 0.01}, read_spaces(env)
-    )
+    spaces = read_spaces(env.observation_space, env.action_space)
+    learner = make_learner("ppo", {"agent.hidden": [64, 64], "learner.entropy": 0.01}, spaces)
     policy, critic = learner.agent.policy, learner.agent.critic
     critic.scale_steps.fill_(1)  # their critic's output is not scaled
     network.action_net.bias.data += 0.3  # so that ratios differ from 1, and some are clipped
