@@ -5,19 +5,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from mbrl.tasks.registry import proper_id
-
 
 def pendulum() -> gym.Env[Any, Any]:
     """Pendulum-v1 without its velocity."""
     space = gym.spaces.Box(-1, 1, (2,))
     return gym.wrappers.TransformObservation(gym.make("Pendulum-v1"), lambda x: x[:2], space)
-
-
-def cheetah() -> gym.Env[Any, Any]:
-    """cheetah-run without its velocities."""
-    task = gym.make(proper_id("dm_control/cheetah-run-v0"))
-    return gym.wrappers.FilterObservation(task, ["position"])
 
 
 class Cue(gym.Env[np.ndarray, Any]):
