@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record parts longer effort learners suite planning]
+python analysis/redraw.py [record parts longer effort learners suite small]
 """
 
 import sys
@@ -112,12 +112,13 @@ def suite() -> None:
     show("Published", analysis.against_published(pd.concat([curves, published()])))
 
 
-def planning() -> None:
-    show("Planning", finals(load("pets")))
+def small() -> None:
+    for study in ("probes", "mountain-car", "locomotion", "hidden", "pets"):
+        show(study, finals(load(study)))
 
 
 if __name__ == "__main__":
-    every = (record, parts, longer, effort, learners, suite, planning)
+    every = (record, parts, longer, effort, learners, suite, small)
     by_name = {part.__name__: part for part in every}
     for name in sys.argv[1:] or by_name:
         by_name[name]()
