@@ -113,8 +113,10 @@ def suite() -> None:
 
 
 def small() -> None:
-    for study in ("probes", "mountain-car", "locomotion", "hidden", "pets"):
+    tasks = ("probes", "mountain-car", "locomotion", "hidden", "pixels")
+    for study in (*tasks, "planning", "reuse", "schedules"):
         show(study, finals(load(study)))
+    show("Steps to −250", analysis.time_to_threshold(load("schedules"), -250))
 
 
 if __name__ == "__main__":
