@@ -26,7 +26,7 @@ from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
 from mbrl.dynamics.merit import excess_error, updated_merit
-from mbrl.dynamics.states import make_buffer, with_states
+from mbrl.dynamics.states import STATE_ROWS, make_buffer, sampled_states, with_states
 from mbrl.nets.compiling import compiling
 from mbrl.nets.precision import choose_precision, precision
 from mbrl.tasks import Spaces
@@ -34,7 +34,6 @@ from mbrl.tasks import Spaces
 log = logging.getLogger("mbrl")
 KEPT_INITIAL_OBSERVATIONS = 200
 LINEAR_FIT_ROWS = HINT_ROWS = 2000
-STATE_ROWS, STRETCH = 4000, 50  # stand for the whole buffer, where their states must be worked out
 
 
 class World(Stateful):
@@ -267,10 +266,9 @@ class World(Stateful):
         if not self._has_own_state:
             return self.real_buffer
         if self._replay is None:
-            shape, share = (STATE_ROWS // STRETCH, STRETCH), self.config.cyber.recent_share
-            slots, _ = self.real_buffer.stretches(*shape, self.generator, share)
+            share = self.config.cyber.recent_share
             self._replay = Buffer(STATE_ROWS, self.device)
-            self._replay.add(self.states(slots.flatten()))
+            self._replay.add(sampled_states(self.model, self.real_buffer, self.generator, share))
         return self._replay
 
     def stored_states(self, count: int, generator: Generator) -> Tensor:

@@ -102,7 +102,8 @@ class RealBuffer(Buffer):
 
     def _places(self, slots: Tensor) -> Tensor:
         """Of these slots in that order."""
-        return self._in_order()[0].argsort()[slots.cpu()]
+        order, _ = self._in_order()
+        return torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))[slots.cpu()]
 
     def _episode_numbers(self) -> Tensor:
         numbers: Tensor = self._in_order()[1].unique(return_inverse=True)[1]

@@ -56,9 +56,7 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
     members = 1  # the hypotheses that `step` can be asked for by number
     differentiable: ClassVar[bool | None] = None  # whether `step` is; None finds out by a trial
     state_size: int  # by default the observation's
-    burn_in = (
-        32  # the fewest earlier steps that `observe` is shown, to work out a stored row's state
-    )
+    burn_in = 32  # the fewest earlier steps that `observe` is shown for a stored row's state
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__()

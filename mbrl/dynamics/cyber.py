@@ -107,7 +107,8 @@ class CyberEnv(Stateful):
         if self.spaces.timed:  # the clock is known, and carries on from the start state's
             next_state = torch.cat([next_state[:, :-1], state[:, -1:] + TIME_STEP], -1)
         plain = without_history(self.spaces, next_state)
-        seen, following = state, (next_state := with_history(self.spaces, plain, state, action))
+        next_state = with_history(self.spaces, plain, state, action)
+        seen, following = state, next_state
         if self.reads_observations:
             seen, following = self.model.decode(state), self.model.decode(next_state)
         if self.reward is not None:

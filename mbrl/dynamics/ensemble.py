@@ -57,7 +57,7 @@ class Ensemble(nn.Module):
         generator: Generator,
         learn_termination: bool = False,
         make_network: Callable[[int, int], nn.Module] | None = None,
-        known: slice | None = None,
+        known: slice = slice(0),
     ) -> None:
         """The `known` columns of a state, such as its history, are not learned."""
         super().__init__()
@@ -110,8 +110,7 @@ class Ensemble(nn.Module):
     def targets(self, state: Tensor, next_state: Tensor, reward: Tensor) -> Tensor:
         state_target = next_state - state if self.settings.target == "change" else next_state
         targets = torch.cat([state_target, reward[..., None]], -1)
-        if self.known is not None:
-            targets[..., self.known] = 0
+        targets[..., self.known] = 0
         return targets
 
     def outcome(self, state: Tensor, scaled: Tensor) -> Tensor:

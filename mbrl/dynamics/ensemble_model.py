@@ -37,7 +37,7 @@ class EnsembleModel(Dynamics):
             *(spaces.observation_size, spaces.action_size, settings, generator),
             learn_termination=not spaces.known_termination,
             make_network=None if is_batched else self.make_network,
-            known=spaces.past if spaces.past_size else None,
+            known=spaces.past,
         )
         fitting = make_generator(config.seed, "fit", self.device)
         self.fitter = Fitter(ensemble, fitting)

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from mbrl.data import Batch, RealBuffer
 from mbrl.data.frames import FrameBuffer
@@ -11,6 +11,7 @@ from mbrl.dynamics.base import Dynamics
 from mbrl.tasks import Spaces
 
 ROWS_AT_ONCE = 256  # of images, as floats
+STATE_ROWS, STRETCH = 4000, 50  # stand for the whole buffer, where their states must be worked out
 
 
 def make_buffer(spaces: Spaces, capacity: int, device: torch.device | str = "cpu") -> RealBuffer:
@@ -41,3 +42,11 @@ def with_states(model: Dynamics | None, buffer: RealBuffer, slots: Tensor) -> Ba
     ]
     rows = data._replace(observation=data.reward, next_observation=data.reward).select(slots)
     return rows._replace(observation=state[asked], next_observation=torch.cat(following)[asked])
+
+
+def sampled_states(
+    model: Dynamics | None, buffer: RealBuffer, generator: Generator, recent_share: float = 0.0
+) -> Batch:
+    """`STATE_ROWS` rows, in stretches so that they share the work on their pasts."""
+    slots, _ = buffer.stretches(STATE_ROWS // STRETCH, STRETCH, generator, recent_share)
+    return with_states(model, buffer, slots.flatten())

@@ -79,16 +79,15 @@ def from_arrays(
     following, terminated, ended, known = find_ends(
         state, following, reward, flags, limit, can_terminate, is_ours
     )
+    is_lost = (terminated & (following == state).all(1) & (not is_ours))[:, None]
     if spaces.timed:
-        is_lost = terminated & (following == state).all(1) & (not is_ours)
         clock = TIME_STEP * ages(ended)[:, None]
         state = np.hstack([state, clock])
-        following = np.hstack([following, clock + TIME_STEP * ~is_lost[:, None]])
+        following = np.hstack([following, clock + TIME_STEP * ~is_lost])
 
     action, task_action = _clipped(spaces.from_env(arrays["action"], rows), spaces)
     if spaces.history > 1:
         steps = (state, task_action, following, np.roll(ended, 1))
-        is_lost = (terminated & (following == state).all(1) & (not is_ours))[:, None]
         state, full = (x.numpy() for x in along_episodes(spaces, *map(torch.tensor, steps)))
         following = np.where(is_lost, state, full)
     numbers = (state, action, task_action, 0 * reward, reward, following)

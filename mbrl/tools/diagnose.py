@@ -18,7 +18,7 @@ from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
 from mbrl.dynamics.open_loop import errors_by_horizon, open_loop, spread_of
 from mbrl.dynamics.rollout import until_first
-from mbrl.dynamics.states import with_states
+from mbrl.dynamics.states import sampled_states, with_states
 from mbrl.process_state import process_settings
 from mbrl.store.folder import Run
 from mbrl.store.saved import SavedRun
@@ -26,7 +26,6 @@ from mbrl.tasks.history import without_history
 from mbrl.tools.film import film
 
 STEPS, HORIZON, SAMPLES, BINS, SHOWN_DIMENSIONS = 1000, 40, 32, 10, 6
-SPREAD_ROWS = (80, 50)  # stretches, and their length
 _REAL, _MODEL = {"color": "black"}, {"color": canvas.PALETTE[0]}
 
 
@@ -83,7 +82,7 @@ def diagnose_run(run: Run) -> str:
     real, stored = with_states(env.model, rows, torch.arange(len(rows))), saved.real_buffer
 
     generator = make_generator(seed, "diagnosis")
-    seen = with_states(env.model, stored, stored.stretches(*SPREAD_ROWS, generator)[0].flatten())
+    seen = sampled_states(env.model, stored, generator)
     spread, spaces = spread_of(env.shown(seen.observation), seen.reward), env.model.spaces
     kind, truth = "State", real.next_observation
     if env.model.shows_observations() and not spaces.images:
