@@ -66,6 +66,8 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "model.rows_per_input": 80,
     "cyber.horizon": 30,
     "cyber.by_merit": True,
+    "offpolicy.updates_per_step": 0.6,
+    "offpolicy.target_rate": 0.02,
     "cyber.curiosity": 10,
     "vg.shared_bonus": True,
     "vg.temperature": 1.0,

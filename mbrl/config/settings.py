@@ -61,6 +61,8 @@ class RealSettings(Section):
     """rows in the real buffer"""
     learn: bool = True
     """update the learner on real data"""
+    replay: Fraction = 0.0
+    """the share of its offpolicy.* updates that the replay critic takes even with a good model"""
     episode_steps: Ramp = (0.0,)
     """some training episodes are cut after this many decisions, for more starts; 0 cuts none"""
     noise_correlation: Ramp = (0.0,)
@@ -121,6 +123,8 @@ class ModelSettings(Section):
     """their activation"""
     gated: bool = False
     """gate the hidden layers after the first, and show the inputs to each of them"""
+    linear: bool = False
+    """the networks learn only what an exact linear fit leaves"""
     probabilistic: bool = True
     """predict a Gaussian; otherwise a point, by squared error"""
     joint_noise: bool = False
@@ -169,7 +173,7 @@ class CyberSettings(Section):
     curiosity: Weight = 0.0
     """reward for new states, while the task has shown nothing but costs"""
     by_merit: bool = False
-    """move the training from cyber to real data as far as a linear fit beats the model"""
+    """move the training from cyber to replayed real data as far as the model proves poor"""
 
 
 class ValueGradientSettings(Section):
@@ -426,6 +430,12 @@ class Config(Section):
     @property
     def has_agent(self) -> bool:
         return self.plan.guided or not self.plan.enabled
+
+    @property
+    def may_replay(self) -> bool:
+        """Whether a replay critic stands ready."""
+        is_wanted = self.cyber.by_merit or self.real.replay > 0
+        return is_wanted and self.model.enabled and self.real.learn
 
     @property
     def round_steps(self) -> int:

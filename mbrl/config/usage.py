@@ -11,7 +11,9 @@ _OF_APPLIED_GRADIENTS = (
     *("vg.learning_rate", "vg.critic_learning_rate", "vg.target_entropy"),
     *("vg.temperature", "vg.entropy_offset", "vg.shared_bonus"),
 )
+_OF_REPLAYS = ("offpolicy.updates_per_step", "offpolicy.minibatch", "offpolicy.target_rate")
 _OF_THE_ENSEMBLE = (
+    "model.linear",
     *("model.elites", "model.probabilistic", "model.joint_noise", "model.reward_margin"),
     *("model.target", "model.scale_outputs", "model.rows_per_input", "model.holdout_every"),
 )
@@ -21,6 +23,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
     """Those of the keys whose value can make no difference to this run."""
     own = [key for keys in declared(config, "reads") + declared(config, "defaults") for key in keys]
     read = tuple(key for part in chosen_parts(config) for key in part.reads)
+    read += _OF_REPLAYS * config.may_replay
     with_model = config.model.enabled
     idle: tuple[str, ...] = ()
     if not with_model:
@@ -42,9 +45,12 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "ppo.",
             "episodes_ahead",
             "real.learn",
+            "real.replay",
             "real.noise",
             *_OF_ROLLOUTS,
         )
+    if not config.may_replay:
+        idle += ("real.replay",)
     if not config.vg.updates:
         idle += _OF_APPLIED_GRADIENTS
     if not (config.real.learn or (with_model and config.cyber.learn)):

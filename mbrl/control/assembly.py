@@ -20,6 +20,8 @@ from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.trial import is_differentiable
 from mbrl.errors import InputError, NeedsState
 from mbrl.learners import Learner, ValueGradient, find_learner
+from mbrl.learners.entropy_bonus import EntropyBonus
+from mbrl.learners.replay_critic import ReplayCritic
 from mbrl.nets.compiling import require_compiler
 from mbrl.tasks import Spaces
 from mbrl.tasks.source import TaskSource
@@ -51,7 +53,7 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
 
         world, controllers = World(config, spaces, env, device, tasks[0].time_limit), []
         for stream, (seed, task) in enumerate(zip(seeds, tasks, strict=True)):
-            learner = value_gradient = None
+            learner = value_gradient = replay_critic = None
             if config.has_agent:
                 seen = env.model.agent_spaces if env else spaces
                 learner = make_learner(seen, config, make_generator(seed, "learner", device))
@@ -59,8 +61,14 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
             if learner and env and has_gradient:
                 generator = make_generator(seed, "value gradient", device)
                 value_gradient = ValueGradient(learner.agent, env, config, generator)
+            if learner and config.may_replay:
+                agent, generator = learner.agent, make_generator(seed, "replay", device)
+                bonus = value_gradient.bonus if value_gradient else EntropyBonus(agent, config.vg)
+                replay_critic = ReplayCritic(agent, bonus, config, generator)
             real = RealSource(task, derive_seed(seed, "actions"), stream, config.eval.max_steps)
-            controllers.append(Controller(world, seed, real, learner, value_gradient))
+            controllers.append(
+                Controller(world, seed, real, learner, value_gradient, replay_critic)
+            )
     return controllers
 
 

@@ -17,6 +17,7 @@ from mbrl.data import Batch, Buffer, Metrics, Stateful
 from mbrl.data.batch import prefixed
 from mbrl.data.seeds import make_generator
 from mbrl.learners import Learner, ValueGradient
+from mbrl.learners.replay_critic import ReplayCritic
 from mbrl.learners.tracking import track
 from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compiling
@@ -27,7 +28,7 @@ class Controller(Stateful):
 
     checkpoint_keys = (
         *("real", "cyber", "simulation_buffer", "learner", "value_gradient"),
-        *("averaged_policy", "tracking_generator"),
+        *("replay_critic", "averaged_policy", "tracking_generator"),
     )
 
     def __init__(
@@ -37,9 +38,11 @@ class Controller(Stateful):
         real: RealSource,
         learner: Learner | None,
         value_gradient: ValueGradient | None,
+        replay_critic: ReplayCritic | None,
     ) -> None:
         self.world, self.config, self.real = world, world.config, real
         self.learner, self.value_gradient = learner, value_gradient
+        self.replay_critic = replay_critic
         self.cyber = CyberSource(world, make_generator(seed, "cyber", world.device))
         self.simulation_buffer = Buffer(self.config.cyber.capacity, world.device)
         self.tracking_generator = make_generator(seed, "tracking", world.device)
@@ -66,16 +69,21 @@ class Controller(Stateful):
             return self.world.end_round(fit | self.train(plan, self.world.fresh_states()))
 
     def train(self, plan: Plan, real: Batch) -> Metrics:
-        """The learner on real data; then, in turns, on cyber data and by value gradients."""
+        """The learner on real data; then, in turns, any replays, cyber data and value gradients."""
         if (learner := self.learner) is None:
             return {}
         world, value_gradient, simulation = self.world, self.value_gradient, self.simulation_buffer
         due, progress = self._quota(plan, real.rows), world.round_progress
         phases = self._begin_training(learner.agent, real)
-        for _ in range(due.real_updates):
+        if self.config.real.learn:
             with phases.run("real") as log:
                 log.append(learner.update(real, world.replay(), progress.relying(due.reliance)))
         for _ in range(due.turns):
+            if due.replays and self.replay_critic:
+                with phases.run("real") as log:
+                    log.append(self.replay_critic.update(world.replay(), due.replays, progress))
+            if not due.cyber_steps:
+                continue
             with phases.run("cyber") as log:
                 cyber = self.cyber.imagine(learner.agent.policy, plan, due.cyber_steps, log)
                 if cyber.rows == 0:
@@ -153,7 +161,7 @@ class Controller(Stateful):
 
     def _with_bonus(self, cyber: Batch) -> Batch:
         if self.value_gradient and self.config.vg.shared_bonus and self.config.vg.updates:
-            return self.value_gradient.with_bonus(cyber)
+            return self.value_gradient.bonus.added_to(cyber)
         return cyber
 
     def _end_training(self, agent: Agent, real: Batch, metrics: Metrics) -> Metrics:

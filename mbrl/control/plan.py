@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from mbrl.config import Config
 
-EXTRA_REAL_UPDATES = 3  # per round, in place of a model without merit
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -32,24 +30,26 @@ class Plan:
 class Quota(NamedTuple):
     """The updates that a plan comes to."""
 
-    real_updates: int
     reliance: float  # on the real rows, from 0 to 1
     turns: int
-    cyber_steps: float  # in each turn
+    replays: int  # steps of the replay critic, in each turn
+    cyber_steps: float  # likewise
     value_gradients: int  # likewise
 
 
 def quota(config: Config, plan: Plan, rows: int, merit: float, has_imagined: bool) -> Quota:
     """A warm-up's rows earn no more cyber training than an ordinary round's."""
-    wanted = plan.cyber_steps(min(rows, config.real.steps)) * config.model.enabled
+    rows = min(rows, config.real.steps)
+    wanted = plan.cyber_steps(rows) * config.model.enabled
     wanted = round(math.ceil(wanted * config.effort) * merit)
-    is_only_real = config.model.enabled and not (wanted or has_imagined)
-    turns = math.ceil(wanted / config.cyber.batch)
+    share = max(config.real.replay, 1 - merit)
+    replays = round(share * config.offpolicy.updates_per_step * rows * config.effort)
+    turns = max(math.ceil(wanted / config.cyber.batch), int(replays > 0))
     steps = wanted / max(1, turns)
     return Quota(
-        real_updates=config.real.learn * round(1 + EXTRA_REAL_UPDATES * (1 - merit)),
-        reliance=1.0 if is_only_real else 1 - merit,
+        reliance=float(config.model.enabled and not (wanted or has_imagined or replays)),
         turns=turns,
+        replays=math.ceil(replays / max(1, turns)),
         cyber_steps=steps,
         value_gradients=math.ceil(config.vg.updates * steps / config.cyber.batch),
     )

@@ -49,7 +49,7 @@ class Team:
 
 def take_over(head: Controller, other: Controller) -> None:
     """Copies the other's agent, with its optimisers but not its random numbers."""
-    for name in ("learner", "value_gradient", "averaged_policy"):
+    for name in ("learner", "value_gradient", "replay_critic", "averaged_policy"):
         if (own := getattr(head, name)) is not None:
             state = copy.deepcopy(getattr(other, name).state_dict())
             is_random = [k for k, v in state.items() if isinstance(v, dict) and "random" in v]

@@ -25,7 +25,7 @@ from mbrl.dynamics.clock import Clock, find_clock
 from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
-from mbrl.dynamics.merit import excess_error, updated_merit
+from mbrl.dynamics.merit import excess_error, unexplained, updated_merit
 from mbrl.dynamics.states import STATE_ROWS, make_buffer, sampled_states, with_states
 from mbrl.nets.compiling import compiling
 from mbrl.nets.precision import choose_precision, precision
@@ -208,12 +208,11 @@ class World(Stateful):
             seen = self.states(slots[~torch.isin(slots, held_out)])
             unseen = Batch.join([real, self.states(held_out)]) if len(held_out) else real
             excess = float(excess_error(self.env, unseen, seen))
-            before, self.merit = self.merit, updated_merit(self.merit, excess)
+            missed = float(unexplained(self.env, unseen))
+            before, self.merit = self.merit, updated_merit(self.merit, excess, missed)
             if self.merit < 0.1 <= before:
-                log.warning(
-                    "A linear fit beats the model, so the agent learns from real data for now."
-                )
-            metrics |= {"excess_error": excess, "merit": self.merit}
+                log.warning("The model is poor, so the agent learns from real data for now.")
+            metrics |= {"excess_error": excess, "unexplained": missed, "merit": self.merit}
         is_due = len(buffer) - real.rows < HINT_ROWS <= len(buffer)
         if is_due and not self._has_own_state:
             rows = buffer.newest(HINT_ROWS)

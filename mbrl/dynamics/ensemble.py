@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 from mbrl.config.settings import ModelSettings
 from mbrl.data import Batch, Scaler
 from mbrl.data.scaler import RESOLUTION
+from mbrl.dynamics.linear import LinearFit
 from mbrl.nets import MLP
 from mbrl.nets.gated import GatedMLP
 from mbrl.nets.members import Members
@@ -82,6 +83,7 @@ class Ensemble(nn.Module):
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))
         self.high = nn.Buffer(torch.full((targets,), torch.inf))
         self.mixing = nn.Buffer(torch.eye(targets)) if settings.joint_noise else None
+        self.linear = LinearFit(sizes[0], targets) if settings.linear else None
         self.to(generator.device)
         self.choose_elites(torch.arange(settings.elites, device=generator.device))
 
@@ -122,18 +124,20 @@ class Ensemble(nn.Module):
 
     def expected_next_state(self, state: Tensor, action: Tensor) -> Tensor:
         """By the members in training, for a loss: [members, rows, ...], each on its own rows."""
-        mean = self.decode(self.net.forward(self.inputs(state, action))).mean
+        mean = self.predict(self.inputs(state, action), self.net).mean
         return self.outcome(state, mean)[..., :-1]
 
     def inputs(self, state: Tensor, action: Tensor) -> Tensor:
         return self.input_scaler.scale_input(torch.cat([state, action], -1))
 
-    def decode(self, outputs: Tensor) -> Prediction:
+    def _decode(self, inputs: Tensor, outputs: Tensor) -> Prediction:
         size = self.target_size
         spread = size * self.settings.probabilistic
         mean, raw_std, logit = outputs.split_with_sizes(
             [size, spread, int(self.learn_termination)], -1
         )
+        if self.linear is not None:
+            mean = mean + inputs @ self.linear.weight
         log_std = None
         if spread:  # a sigmoid bounds it softly
             share = (raw_std + _ONE).sigmoid_()
@@ -145,9 +149,11 @@ class Ensemble(nn.Module):
         """Copies these members' averaged weights, which then generate all rollouts."""
         self.elite_net.take_members(self.average, members)
 
-    def predict(self, inputs: Tensor) -> Prediction:
-        """Every elite's prediction for every row."""
-        return self.decode(self.elite_net.forward(inputs.expand(self.settings.elites, -1, -1)))
+    def predict(self, inputs: Tensor, net: nn.Module | None = None) -> Prediction:
+        """Every elite's prediction for every row, or that of a net's members for their own rows."""
+        if net is None:
+            net, inputs = self.elite_net, inputs.expand(self.settings.elites, -1, -1)
+        return self._decode(inputs, net.forward(inputs))
 
     def draw_noise(self, steps: int, rows: int, generator: Generator, scale: float) -> list[Noise]:
         random: dict[str, Any] = {"generator": generator, "device": generator.device}
@@ -165,7 +171,7 @@ class Ensemble(nn.Module):
 
         The reward gets no noise: that teaches nothing, and within bounds it would move the mean.
         """
-        mean, log_std, logit = self.decode(self._route(inputs, noise.place, member))
+        mean, log_std, logit = self._decode(inputs, self._route(inputs, noise.place, member))
         if log_std is not None:
             mean = mean + log_std.exp() * noise.normal
         outcome = self.outcome(state, mean).clamp(self.low, self.high)

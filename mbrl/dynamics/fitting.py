@@ -13,7 +13,7 @@ from mbrl.nets import Soap
 from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
-VALIDATION_ROWS = 1000
+VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
 OUTLIER = 4.0  # deviations: no single row may decide a correlation
 MAX_CORRELATION = 0.99  # keeps the matrix positive definite
 
@@ -58,6 +58,7 @@ class Fitter(Stateful):
         few_rows = settings.rows_per_input * len(self.ensemble.input_scaler.mean) or math.inf
         decay = settings.weight_decay * min(1, few_rows / len(buffer))
         span = settings.averaging if self.fitted else 1
+        self._fit_linear(buffer)
         for rate in rates:
             loss = loss_of(buffer, self.training_slots(buffer))
             self.optimizer.step(loss, rate, decay)
@@ -88,7 +89,7 @@ class Fitter(Stateful):
         """The members' predictions for their `_rows`, and the truth."""
         ensemble, shape = self.ensemble, (self.settings.members, -1)
         state, action, next_state, reward, terminated = (each.unflatten(0, shape) for each in rows)
-        prediction = ensemble.decode(net.forward(ensemble.inputs(state, action)))
+        prediction = ensemble.predict(ensemble.inputs(state, action), net)
         target = ensemble.output_scaler.scale(ensemble.targets(state, next_state, reward))
         # Given data may lack what follows a termination, and then repeats the observation.
         is_lost = (terminated & (next_state == state).all(-1))[..., None]
@@ -116,6 +117,14 @@ class Fitter(Stateful):
         if logit is not None:
             loss = loss + 0.25 * binary_cross_entropy_with_logits(logit, terminated.float())
         return loss
+
+    def _fit_linear(self, buffer: Buffer) -> None:
+        """On rows that go on, since a terminal one may lack its outcome."""
+        if (linear := (ensemble := self.ensemble).linear) is not None:
+            slots = torch.cat([self.training_slots(buffer) for _ in range(LINEAR_BATCHES)])
+            state, action, *outcome, _ = _rows(buffer, slots[~buffer.data.terminated[slots]])
+            inputs, targets = torch.cat([state, action], -1), ensemble.targets(state, *outcome)
+            linear.update(inputs, targets, ensemble.input_scaler, ensemble.output_scaler)
 
     @torch.no_grad()
     def _correlate_noise(self, buffer: Buffer) -> None:

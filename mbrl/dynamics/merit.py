@@ -8,6 +8,8 @@ from mbrl.dynamics.cyber import CyberEnv, changes
 
 # By how much a model's scaled squared error exceeds a linear fit's. Predicting the mean scores 1.
 HARMLESS_EXCESS, FATAL_EXCESS = 0.05, 0.15
+# How many of a step's changes it misses. With many, a rollout soon leaves all real states.
+HARMLESS_UNEXPLAINED, FATAL_UNEXPLAINED = 12.0, 16.0
 
 
 @torch.no_grad()
@@ -33,7 +35,14 @@ def excess_error(env: CyberEnv, unseen: Batch, seen: Batch) -> Tensor:
     return mean
 
 
-def updated_merit(merit: float, excess: float) -> float:
-    """Half of the way to 1 if the model is as good as the fit, or to 0 if it is clearly worse."""
-    shown = (FATAL_EXCESS - excess) / (FATAL_EXCESS - HARMLESS_EXCESS)
-    return (merit + min(1.0, max(0.0, shown))) / 2
+@torch.no_grad()
+def unexplained(env: CyberEnv, unseen: Batch) -> Tensor:
+    """The share of each change's variance that the model misses, summed over the state."""
+    return env.errors(unseen)[:, :-1].square().mean(0).clamp(max=1).sum()
+
+
+def updated_merit(merit: float, excess: float, missed: float) -> float:
+    """Half of the way to 1 if both errors are harmless, or to 0 if either is fatal."""
+    beside_linear = (FATAL_EXCESS - excess) / (FATAL_EXCESS - HARMLESS_EXCESS)
+    in_all = (FATAL_UNEXPLAINED - missed) / (FATAL_UNEXPLAINED - HARMLESS_UNEXPLAINED)
+    return (merit + max(0.0, min(1.0, beside_linear, in_all))) / 2

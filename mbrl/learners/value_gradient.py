@@ -1,6 +1,5 @@
 """Value gradients: the return of a short cyber rollout, differentiated through the model."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,17 +8,15 @@ from torch import Generator, Tensor
 from mbrl.agents import Agent, Policy
 from mbrl.agents.distributions import parts
 from mbrl.config import Config, annealed
-from mbrl.data import Batch, Metrics, Stateful, lambda_returns
+from mbrl.data import Metrics, Stateful, lambda_returns
 from mbrl.data.returns import survival
 from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.cyber import UNDISTORTED, Distortion
 from mbrl.dynamics.rollout import Decision, Rollout
+from mbrl.learners.entropy_bonus import EntropyBonus
 from mbrl.nets.compiling import compilable
 from mbrl.nets.optimizer import OPTIMIZERS
 
-TEMPERATURE_RATE = 0.01
-# Shared among an action's entries. With less, they saturate in rare states, and stay so.
-MIN_TEMPERATURE = 0.02
 MAX_GRAD_NORM = 1.0
 
 
@@ -46,7 +43,7 @@ class Inverting:
 class ValueGradient(Stateful):
     """Improves another learner's agent. Only the policy receives the model's gradients."""
 
-    checkpoint_keys = ("generator", "policy_optimizer", "critic_optimizer", "temperature")
+    checkpoint_keys = ("generator", "policy_optimizer", "critic_optimizer", "bonus")
 
     def __init__(self, agent: Agent, env: CyberEnv, config: Config, generator: Generator) -> None:
         self.agent, self.env, self.settings = agent, env, config.vg
@@ -54,7 +51,7 @@ class ValueGradient(Stateful):
         kind = OPTIMIZERS[config.agent.optimizer]
         self.policy_optimizer = kind(agent.trainable(agent.policy), MAX_GRAD_NORM)
         self.critic_optimizer = kind(agent.trainable(agent.critic), MAX_GRAD_NORM)
-        self.temperature = torch.tensor(float(config.vg.temperature), device=self.device)
+        self.bonus = EntropyBonus(agent, config.vg)
 
     def update(
         self, starts: Tensor, progress: float, distortion: Distortion = UNDISTORTED
@@ -67,12 +64,12 @@ class ValueGradient(Stateful):
         self.critic_optimizer.step(critic_loss, annealed(settings.critic_learning_rate, progress))
         agent.critic.update_target(agent.target_rate)
 
-        self._tune_temperature(entropy, progress)
+        self.bonus.tune(entropy, progress)
         return {
             "skipped": ~norm.isfinite() * 1.0,
             "grad_norm": norm,
             "entropy": entropy,
-            "temperature": self.temperature.clone(),
+            "temperature": self.bonus.temperature.clone(),
             "critic_error": critic_loss.detach(),
         }
 
@@ -118,13 +115,13 @@ class ValueGradient(Stateful):
         policy, weights = self.agent.policy, self.step_weights(rollout)
         surprise, unit = policy.surprise(rollout.action, rollout.log_prob), self.unit
         entropy = (surprise * weights).sum()
-        total = returns[0].sum() / unit + self.temperature * entropy
+        total = returns[0].sum() / unit + self.bonus.temperature * entropy
         entropy = entropy.detach() / weights.sum()
         if policy.choices:  # no gradient passes through a choice, so its likelihood stands in
             state, memory = (x.detach().flatten(0, 1) for x in (rollout.state, rollout.memory))
             with torch.no_grad():
                 advantage = (returns - self.agent.value(state).view_as(returns)) / unit
-                advantage += self.temperature * (surprise - entropy + 1)
+                advantage += self.bonus.temperature * (surprise - entropy + 1)
             _, categorical = parts(policy.distribution(state, memory))
             assert categorical is not None
             chosen = rollout.action.detach().flatten(0, 1)[:, policy.continuous :]
@@ -140,23 +137,3 @@ class ValueGradient(Stateful):
         time = torch.arange(len(rollout.chance), device=self.device)[:, None]
         decay = self.agent.critic.gamma * self.settings.trace_decay
         return decay**time * survival(rollout.chance.detach())
-
-    def with_bonus(self, batch: Batch) -> Batch:
-        """With the entropy bonus in its rewards. Its mean is 0, so it never pays to end early."""
-        surprise = self.agent.policy.surprise(batch.action, batch.log_prob)
-        bonus = self.temperature * self.unit * (surprise - surprise.mean())
-        return batch._replace(reward=batch.reward + bonus)
-
-    def _tune_temperature(self, entropy: Tensor, progress: float) -> None:
-        """Where the task needs less noise than the target, an unbounded weight would drown it."""
-        if ceiling := self.settings.temperature:
-            shortfall = self._target_entropy(progress) - entropy
-            factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
-            floor = MIN_TEMPERATURE / self.agent.policy.spaces.sizes.action_entries
-            self.temperature.mul_(factor).clamp_(floor, ceiling)
-
-    def _target_entropy(self, progress: float) -> float:
-        """Noise of entropy h covers eʰ/2 of a range. A choice aims for that share of its most."""
-        policy, target = self.agent.policy, annealed(self.settings.target_entropy, progress)
-        of_choices = min(1, math.exp(target) / 2) * sum(map(math.log, policy.choices))
-        return (target * policy.continuous + of_choices) / (policy.continuous + len(policy.choices))

@@ -9,11 +9,12 @@ from mbrl.config import resolve
 from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import METHODS
 from mbrl.control import Plan
-from mbrl.dynamics.merit import excess_error, updated_merit
+from mbrl.dynamics.merit import excess_error, unexplained, updated_merit
 from tests.helpers import (
     POINT,
     Rounds,
     assert_identical,
+    box,
     exact_env,
     flat,
     make_batch,
@@ -112,7 +113,20 @@ def test_a_model_loses_merit_for_its_own_error_and_not_for_the_noise(gain, merit
     )
     env = exact_env(reward=lambda state, action: torch.zeros(len(state)))
     env.observe(real)
-    assert updated_merit(1, float(excess_error(env, real, real))) == merit
+    assert updated_merit(1, float(excess_error(env, real, real)), 0) == merit
+
+
+@pytest.mark.parametrize(("size", "merit"), [(10, 1), (28, 0.75), (40, 0.5)])
+def test_a_model_loses_merit_where_it_misses_many_changes(size, merit, generator):
+    state, action, noise = torch.randn(3, 4000, size, generator=generator)
+    real = make_batch(
+        observation=state, task_action=action, next_observation=state + action + noise
+    )
+    env = exact_env(spaces=box(size, [-1] * size, [1] * size))
+    env.observe(real)
+    missed = float(unexplained(env, real))
+    assert missed == pytest.approx(size / 2, rel=0.02)
+    assert updated_merit(1, 0, missed) == pytest.approx(merit, abs=0.03)
 
 
 @pytest.mark.parametrize("is_given", [False, True])
@@ -129,10 +143,10 @@ def test_no_merit_is_lost_on_a_constant_or_on_a_given_reward(is_given, generator
 def test_with_a_useless_model_the_agent_learns_from_real_data(caplog):
     settings = {"model.hidden": [1], "model.first_updates": 20, "model.updates": 5}
     settings |= {"model.learning_rate": 1e-9, "cyber.batch": 500, "vg.updates": 1}
-    settings |= {"schedule.real_share": 0.5, "eval.every": 9999}
-    run = mbrl.train(POINT, steps=4000, out="run", settings=settings, quiet=True)
+    settings |= {"schedule.real_share": 0.5, "eval.every": 9999, "agent.hidden": [32, 32]}
+    run = mbrl.train(POINT, steps=3000, out="run", settings=settings, quiet=True)
     last = run.metrics[-1]
-    assert caplog.text.count("A linear fit beats the model") == 1
+    assert caplog.text.count("The model is poor") == 1
     assert last["model/merit"] < 0.01 and last["vg/kl_real"] > 0 == last["vg/updates"]
     assert run.final_return > run.metrics[0]["eval/return"] / 3
 

@@ -137,7 +137,7 @@ def test_the_entropy_weight_falls_but_never_passes_its_first_value(target, facto
     vg = value_gradient(exact_env(), {"vg.temperature": 0.1, "vg.target_entropy": target})
     for _ in range(10):
         vg.update(STARTS, 0)
-    assert vg.temperature.item() == pytest.approx(0.1 * factor, rel=1e-5)
+    assert vg.bonus.temperature.item() == pytest.approx(0.1 * factor, rel=1e-5)
 
 
 def test_inversion_worked_by_hand():
