@@ -22,7 +22,7 @@ from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.checks import one_step_errors
 from mbrl.dynamics.clock import Clock, find_clock
-from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, has_shown_only_costs
+from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, Optimism, has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
 from mbrl.dynamics.merit import excess_error, unexplained, updated_merit
@@ -225,7 +225,8 @@ class World(Stateful):
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
             penalty, clock = self.config.offline.penalty * self.is_offline, self.episode_clock()
-            self.distortion = Distortion(penalty, noise_scale, clock, self._curiosity(self.env))
+            bonuses = self._curiosity(self.env), self._optimism(self.env)
+            self.distortion = Distortion(penalty, noise_scale, clock, *bonuses)
         return prefixed("model", metrics)
 
     def _fit(self, fresh: Batch, slots: Tensor) -> Metrics:
@@ -246,6 +247,14 @@ class World(Stateful):
             return None
         states = self.replay().sample(LANDMARKS, self.generator).observation
         return Curiosity(weight * env.scaler.magnitude[-1], env.state_scaler.scale_input(states))
+
+    @torch.no_grad()
+    def _optimism(self, env: CyberEnv) -> Optimism | None:
+        if not (weight := self.config.cyber.optimism) or self.is_offline:
+            return None
+        rows = self.replay().sample(LANDMARKS, self.generator)
+        usual = env.disagreement(rows.observation, rows.task_action).median().clamp(min=1e-6)
+        return Optimism(weight * env.scaler.magnitude[-1].minimum(2 * env.scaler.std[-1]), usual)
 
     @property
     def _has_own_state(self) -> bool:

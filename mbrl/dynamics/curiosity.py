@@ -1,4 +1,4 @@
-"""A reward for new states, while a task has shown nothing that is worth going to."""
+"""Rewards for exploring: for new states while a task has shown nothing better, and for doubt."""
 
 from typing import NamedTuple
 
@@ -26,6 +26,20 @@ class Curiosity(NamedTuple):
         nearest = torch.cdist(scaled.detach(), self.landmarks).argmin(1)
         distance: Tensor = (scaled - self.landmarks[nearest]).norm(dim=-1) / scaled.shape[1] ** 0.5
         return self.weight * distance
+
+
+class Optimism(NamedTuple):
+    """It pays for the members' disagreement, relative to that on real rows.
+
+    So it lasts when the model has learned all that the policy visits, and by the logarithm, no
+    step that the model cannot learn outweighs the task.
+    """
+
+    weight: Tensor  # in the rewards' units
+    usual: Tensor
+
+    def bonus(self, disagreement: Tensor) -> Tensor:
+        return self.weight * (disagreement / self.usual).log1p()
 
 
 def has_shown_only_costs(rows: Batch, lowest_action: tuple[float, ...]) -> bool:

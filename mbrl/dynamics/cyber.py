@@ -12,7 +12,7 @@ from mbrl.data import Batch, Scaler, Stateful
 from mbrl.data.scaler import RESOLUTION
 from mbrl.dynamics.base import Dynamics, Step
 from mbrl.dynamics.clock import Clock
-from mbrl.dynamics.curiosity import Curiosity
+from mbrl.dynamics.curiosity import Curiosity, Optimism
 from mbrl.dynamics.rollout import Decision, Rollout, imagine
 from mbrl.tasks.history import with_history, without_history
 from mbrl.tasks.spaces import TIME_STEP
@@ -32,6 +32,7 @@ class Distortion(NamedTuple):
     noise_scale: float = 1.0
     clock: Clock | None = None
     curiosity: Curiosity | None = None
+    optimism: Optimism | None = None
 
 
 UNDISTORTED = Distortion()
@@ -90,12 +91,14 @@ class CyberEnv(Stateful):
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
         step = self._with_known(state, action, self.model.step(state, action, generator, member))
-        penalty, _, clock, curiosity = distortion
+        penalty, _, clock, curiosity, optimism = distortion
         if penalty:
             fine = penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
             step = _paid(step, -fine)
         if curiosity is not None:
             step = _paid(step, curiosity.bonus(step.next_state, self.state_scaler))
+        if optimism is not None:
+            step = _paid(step, optimism.bonus(self.disagreement(state, action)))
         return step if clock is None else clock.limited(state, step)
 
     def mean(self, state: Tensor, action: Tensor) -> Step:
