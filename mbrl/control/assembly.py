@@ -164,8 +164,11 @@ def _check_needs(config: Config, spaces: Spaces, env: CyberEnv | None, has_gradi
         if config.has_agent:
             log.warning("%s.step is not differentiable, so value gradients are not tracked.", name)
     if not env.model.has_members:
-        if config.cyber.max_disagreement:
-            raise InputError(f"cyber.max_disagreement needs members, and {name} has none.")
-        if config.offline.rounds and config.offline.penalty:
-            raise InputError(f"offline.penalty needs members, and {name} has none: set it to 0.")
+        member_users = {
+            "cyber.max_disagreement": config.cyber.max_disagreement,
+            "cyber.optimism": config.cyber.optimism,
+            "offline.penalty": config.offline.rounds and config.offline.penalty,
+        }
+        for user in (name for name, used in member_users.items() if used):
+            raise InputError(f"{user} needs members, and {name} has none: set it to 0.")
         log.warning("%s has no members, so their disagreement is not measured.", name)
