@@ -7,8 +7,9 @@ from torch.testing import assert_close
 from mbrl.agents.exploration import action_gradient
 from mbrl.dynamics import CyberEnv, Step
 from mbrl.learners import ValueGradient
+from mbrl.learners.entropy_bonus import TEMPERATURE_RATE
 from mbrl.learners.tracking import track
-from mbrl.learners.value_gradient import TEMPERATURE_RATE, inverted
+from mbrl.learners.value_gradient import inverted
 from mbrl.nets.optimizer import gradients
 from tests.helpers import (
     discrete,
