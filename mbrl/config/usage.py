@@ -13,9 +13,9 @@ _OF_APPLIED_GRADIENTS = (
 )
 _OF_REPLAYS = ("offpolicy.updates_per_step", "offpolicy.minibatch", "offpolicy.target_rate")
 _OF_THE_ENSEMBLE = (
-    "model.linear",
     *("model.elites", "model.probabilistic", "model.joint_noise", "model.reward_margin"),
     *("model.target", "model.scale_outputs", "model.rows_per_input", "model.holdout_every"),
+    "model.linear",
 )
 
 
@@ -45,11 +45,10 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "ppo.",
             "episodes_ahead",
             "real.learn",
-            "real.replay",
             "real.noise",
             *_OF_ROLLOUTS,
         )
-    if not config.may_replay:
+    if not (config.may_replay and config.has_agent):
         idle += ("real.replay",)
     if not config.vg.updates:
         idle += _OF_APPLIED_GRADIENTS
