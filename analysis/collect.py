@@ -2,8 +2,9 @@
 
 python analysis/collect.py runs/learners
 
-means/NAME.csv gets one row per run, with its commit and processor. A run that is already kept stays
-as it is, so a study can be run in parts. Delete both files to start anew.
+means/NAME.csv gets one row per run, with its commit and processor, and success/NAME.csv any success
+rates. A run that is already kept stays as it is, so a study can be run in parts. Delete the files
+to start anew.
 """
 
 import sys
@@ -54,3 +55,6 @@ for folder in map(Path, sys.argv[1:]):
     means = metrics.groupby(RUN).mean().round(4).reset_index()
     keep(means.merge(origins(loaded.sources), on=RUN), RESULTS / "means" / f"{folder.name}.csv")
     keep(finished(loaded.curves).round(2), RESULTS / f"{folder.name}.csv")
+    if "eval/success" in loaded.metrics:
+        success = finished(loaded.metrics)[[*RUN, "real_steps", "eval/success"]].dropna()
+        keep(success, RESULTS / "success" / f"{folder.name}.csv")

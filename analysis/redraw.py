@@ -114,7 +114,7 @@ def suite() -> None:
 
 def small() -> None:
     tasks = ("probes", "mountain-car", "locomotion", "locomotion-05bc129", "hidden", "pixels")
-    for study in (*tasks, "large-bodies", "planning", "source", "reuse", "schedules"):
+    for study in (*tasks, "arms", "large-bodies", "planning", "source", "reuse", "schedules"):
         show(study, finals(load(study)))
     show("Steps to −250", analysis.time_to_threshold(load("schedules"), -250))
 
