@@ -51,9 +51,13 @@ def test_a_run_repeats_and_leaves_the_global_generator_alone(case):
     assert torch.equal(torch.cuda.get_rng_state(), before)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_resumed_run_equals_a_straight_one(method, monkeypatch):
-    straight = train_tiny("Pendulum-v1", method, "straight", SEVERAL_TURNS)
+@pytest.mark.parametrize(
+    "case",
+    [*({"method": method} for method in METHODS), {"method": "dyna", "compile": True}],
+    ids=named,
+)
+def test_a_resumed_run_equals_a_straight_one(case, monkeypatch):
+    straight = train_tiny("Pendulum-v1", None, "straight", SEVERAL_TURNS | case)
     whole_round = Controller.round
 
     def stopping_round(controller, *arguments):
@@ -63,5 +67,5 @@ def test_a_resumed_run_equals_a_straight_one(method, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Controller, "round", stopping_round)
-        train_tiny("Pendulum-v1", method, "stopped", SEVERAL_TURNS)
+        train_tiny("Pendulum-v1", None, "stopped", SEVERAL_TURNS | case)
     assert_same_run(mbrl.resume("stopped", quiet=True), straight)
