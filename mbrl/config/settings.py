@@ -172,7 +172,7 @@ class CyberSettings(Section):
     """update the learner on cyber data"""
     curiosity: Weight = 0.0
     """reward for new states, while the task has shown nothing but costs"""
-    optimism: Weight = 0.0
+    disagreement_bonus: Weight = 0.0
     """a lasting reward for steps on which the members disagree, relative to the rewards' size"""
     by_merit: bool = False
     """move the training from cyber to replayed real data as far as the model proves poor"""

@@ -22,7 +22,7 @@ from mbrl.data.seeds import make_generator, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.dynamics.checks import one_step_errors
 from mbrl.dynamics.clock import Clock, find_clock
-from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, Optimism, has_shown_only_costs
+from mbrl.dynamics.curiosity import LANDMARKS, Curiosity, DisagreementBonus, has_shown_only_costs
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.hidden_state import CLEAR_GAIN, advice, gain_from_the_past
 from mbrl.dynamics.merit import excess_error, unexplained, updated_merit
@@ -124,9 +124,8 @@ class World(Stateful):
         if self.env is None or self._has_own_state or not len(self.real_buffer):
             return None
         known = (self.env.scaler, self.initial_observations, self.most_decisions)
-        return find_clock(
-            self.real_buffer.data, *known, self.config.discount_for(self.longest_episode, math.inf)
-        )
+        discount = self.config.discount_for(self.longest_episode, math.inf)
+        return find_clock(self.real_buffer.data, *known, discount)
 
     def take_in(self, pieces: Sequence[Collected | None], leader: int) -> Metrics:
         """One piece for each copy of the task."""
@@ -225,7 +224,7 @@ class World(Stateful):
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
             penalty, clock = self.config.offline.penalty * self.is_offline, self.episode_clock()
-            bonuses = self._curiosity(self.env), self._optimism(self.env)
+            bonuses = self._curiosity(self.env), self._disagreement_bonus(self.env)
             self.distortion = Distortion(penalty, noise_scale, clock, *bonuses)
         return prefixed("model", metrics)
 
@@ -249,12 +248,13 @@ class World(Stateful):
         return Curiosity(weight * env.scaler.magnitude[-1], env.state_scaler.scale_input(states))
 
     @torch.no_grad()
-    def _optimism(self, env: CyberEnv) -> Optimism | None:
-        if not (weight := self.config.cyber.optimism) or self.is_offline:
+    def _disagreement_bonus(self, env: CyberEnv) -> DisagreementBonus | None:
+        if not (weight := self.config.cyber.disagreement_bonus) or self.is_offline:
             return None
         rows = self.replay().sample(LANDMARKS, self.generator)
-        usual = env.disagreement(rows.observation, rows.task_action).median().clamp(min=1e-6)
-        return Optimism(weight * env.scaler.magnitude[-1].minimum(2 * env.scaler.std[-1]), usual)
+        usual = env.disagreement(rows.observation, rows.task_action).median()
+        unit = env.scaler.magnitude[-1].minimum(2 * env.scaler.std[-1])
+        return DisagreementBonus(weight * unit, usual) if usual > 0 else None
 
     @property
     def _has_own_state(self) -> bool:

@@ -1,14 +1,17 @@
 """Rewards for exploring: for new states while a task has shown nothing better, and for doubt."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mbrl.data import Batch, Scaler
+from mbrl.data.returns import survival
+from mbrl.dynamics.rollout import Rollout
 
 TOLERANCE = 1e-4  # of the rewards' range
-LANDMARKS = 256
+LANDMARKS, SPAN = 256, 5
 
 
 class Curiosity(NamedTuple):
@@ -28,18 +31,26 @@ class Curiosity(NamedTuple):
         return self.weight * distance
 
 
-class Optimism(NamedTuple):
+class DisagreementBonus(NamedTuple):
     """It pays for the members' disagreement, relative to that on real rows.
 
     So it lasts when the model has learned all that the policy visits, and by the logarithm, no
-    step that the model cannot learn outweighs the task.
+    step that the model cannot learn outweighs the task. A usual step earns nothing.
     """
 
     weight: Tensor  # in the rewards' units
     usual: Tensor
 
-    def bonus(self, disagreement: Tensor) -> Tensor:
-        return self.weight * (disagreement / self.usual).log1p()
+    def added_to(self, rollout: Rollout, disagreement: Callable[..., Tensor]) -> Rollout:
+        """Asking every member is dear, so one step speaks for the `SPAN` around it."""
+        horizon, rollouts = rollout.reward.shape
+        asked = [min(first + SPAN // 2, horizon - 1) for first in range(0, horizon, SPAN)]
+        columns = (rollout.state, rollout.task_action, survival(rollout.chance.detach()))
+        state, action, reached = (torch.cat([column[t] for t in asked]) for column in columns)
+        bonus = self.weight * reached * (0.5 + 0.5 * disagreement(state, action) / self.usual).log()
+        bonus = bonus.view(-1, rollouts).repeat_interleave(SPAN, 0)[:horizon]
+        reward, mean_reward = rollout.reward + bonus, rollout.mean_reward + bonus
+        return rollout._replace(reward=reward, mean_reward=mean_reward)
 
 
 def has_shown_only_costs(rows: Batch, lowest_action: tuple[float, ...]) -> bool:

@@ -12,7 +12,7 @@ from mbrl.data import Batch, Scaler, Stateful
 from mbrl.data.scaler import RESOLUTION
 from mbrl.dynamics.base import Dynamics, Step
 from mbrl.dynamics.clock import Clock
-from mbrl.dynamics.curiosity import Curiosity, Optimism
+from mbrl.dynamics.curiosity import Curiosity, DisagreementBonus
 from mbrl.dynamics.rollout import Decision, Rollout, imagine
 from mbrl.tasks.history import with_history, without_history
 from mbrl.tasks.spaces import TIME_STEP
@@ -32,7 +32,7 @@ class Distortion(NamedTuple):
     noise_scale: float = 1.0
     clock: Clock | None = None
     curiosity: Curiosity | None = None
-    optimism: Optimism | None = None
+    bonus: DisagreementBonus | None = None
 
 
 UNDISTORTED = Distortion()
@@ -79,7 +79,9 @@ class CyberEnv(Stateful):
         action_noise = policy.draw_noise(horizon, len(starts), generator)
         model_noise = self.model.draw_noise(horizon, len(starts), generator, distortion.noise_scale)
         advance = partial(self.step, member=member, distortion=distortion)
-        return imagine(advance, policy.decide, starts, action_noise, model_noise)
+        rollout = imagine(advance, policy.decide, starts, action_noise, model_noise)
+        bonus = distortion.bonus
+        return rollout if bonus is None else bonus.added_to(rollout, self.disagreement)
 
     def step(
         self,
@@ -91,14 +93,12 @@ class CyberEnv(Stateful):
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
         step = self._with_known(state, action, self.model.step(state, action, generator, member))
-        penalty, _, clock, curiosity, optimism = distortion
+        penalty, _, clock, curiosity, _ = distortion
         if penalty:
             fine = penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
             step = _paid(step, -fine)
         if curiosity is not None:
             step = _paid(step, curiosity.bonus(step.next_state, self.state_scaler))
-        if optimism is not None:
-            step = _paid(step, optimism.bonus(self.disagreement(state, action)))
         return step if clock is None else clock.limited(state, step)
 
     def mean(self, state: Tensor, action: Tensor) -> Step:

@@ -1,7 +1,5 @@
 """What holds of the defaults on any task."""
 
-import math
-
 import gymnasium as gym
 import pytest
 import torch
@@ -11,7 +9,6 @@ from mbrl.config import resolve
 from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import METHODS
 from mbrl.control import Plan
-from mbrl.dynamics.cyber import UNDISTORTED
 from mbrl.dynamics.merit import excess_error, unexplained, updated_merit
 from tests.helpers import (
     POINT,
@@ -175,18 +172,16 @@ def test_curiosity_acts_only_while_all_rewards_are_alike(scale, is_curious):
     assert (curious["cyber/mean_reward"] > plain["cyber/mean_reward"]) == is_curious
 
 
-def test_optimism_pays_its_weight_times_log_2_for_the_usual_disagreement():
-    run = Rounds({"cyber.optimism": 0.4, "real.warmup": 101})
-    run.round(Plan())
-    env, rows = run.world.env, run.world.real_buffer.data
-    plain, paid = (
-        env.step(rows.observation, rows.task_action, torch.Generator().manual_seed(0), None, each)
-        for each in (UNDISTORTED, run.world.distortion._replace(curiosity=None))
-    )
-    bonus = paid.reward - plain.reward
+def test_the_usual_disagreement_is_that_on_real_rows_and_a_lone_member_earns_no_bonus():
+    settings = {"cyber.disagreement_bonus": 0.3, "real.warmup": 101}
+    run, lone = Rounds(settings), Rounds(settings | {"model.members": 1})
+    for each in (run, lone):
+        each.round(Plan())
+    rows, bonus = run.world.real_buffer.data, run.world.distortion.bonus
+    usual = run.world.env.disagreement(rows.observation, rows.task_action).median()
     size = min(rows.reward.square().mean().sqrt(), 2 * rows.reward.std())
-    assert bonus.median().item() == pytest.approx(0.4 * float(size) * math.log(2), rel=0.1)
-    assert bonus.argmax() == env.disagreement(rows.observation, rows.task_action).argmax()
+    assert [*map(float, bonus)] == pytest.approx([0.3 * size.item(), usual.item()], rel=0.1)
+    assert lone.world.distortion.bonus is None
 
 
 def test_a2c_keeps_its_values_plausible_in_the_model_and_learns_reacher():

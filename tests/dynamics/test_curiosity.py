@@ -1,8 +1,11 @@
+import math
+
 import pytest
 import torch
 
 from mbrl.data import Scaler
-from mbrl.dynamics.curiosity import Curiosity, has_shown_only_costs
+from mbrl.dynamics.curiosity import Curiosity, DisagreementBonus, has_shown_only_costs
+from mbrl.dynamics.rollout import Rollout
 from tests.helpers import make_batch
 
 ACTION, PLACE = torch.linspace(-1, 1, 40), torch.arange(40.0).sin()
@@ -34,3 +37,13 @@ def test_it_pays_for_the_distance_to_the_nearest_real_state_with_a_finite_slope(
     assert bonus.tolist() == pytest.approx([0, 10, 10 / 2**0.5])
     [slope] = torch.autograd.grad(bonus.sum(), states)
     assert slope.sign().tolist() == [[0, 0], [1, 1], [0, 1]]
+
+
+def test_a_step_is_paid_for_the_disagreement_in_the_middle_of_its_span_if_that_is_reached():
+    time, zeros = torch.arange(7.0)[:, None].expand(7, 2), torch.zeros(7, 2)
+    chance = torch.tensor([0, 1]) * (time == 5)  # the second rollout ends a step early
+    rollout = Rollout(*[zeros] * 10)._replace(state=time[..., None], chance=chance)
+    bonus = DisagreementBonus(weight=torch.tensor(3.0), usual=torch.tensor(2.0))
+    paid = bonus.added_to(rollout, disagreement=lambda state, action: state[:, 0])
+    assert paid.reward[:, 0].tolist() == pytest.approx([0] * 5 + [3 * math.log(2)] * 2)
+    assert not paid.reward[:, 1].any() and torch.equal(paid.reward, paid.mean_reward)

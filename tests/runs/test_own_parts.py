@@ -175,7 +175,7 @@ class Locked(PPO):
         ({"model": Dynamics}, "it lacks fit and step"),
         ({"model": Linear, "method": "ppo"}, "model.kind needs a model"),
         ({"model": Linear, "settings": {"cyber.max_disagreement": 1}}, "needs members"),
-        ({"model": Linear, "settings": {"cyber.optimism": 1}}, "optimism needs members"),
+        ({"model": Linear, "settings": {"cyber.disagreement_bonus": 1}}, "bonus needs members"),
         ({"policy": Shifted, "method": "td3"}, "subclass of DeterministicPolicy"),
         ({"model": Linear, "settings": {"model.noise_scale": 2}}, "used as they come"),
         *(({"policy": Recurrent, "method": m}, "remember has weights") for m in ("dyna", "sac")),
