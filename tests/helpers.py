@@ -43,7 +43,7 @@ TINY = {
     "model.first_updates": 5,
     "model.batch": 16,
     "model.averaging": 2,
-    "cyber.batch": 160,  # half full, so that a round has one turn of four value gradients
+    "cyber.batch": 40,
     "cyber.horizon": 4,
     "vg.rollouts": 8,
     "vg.horizon": 2,

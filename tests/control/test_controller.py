@@ -145,15 +145,15 @@ def test_more_rollouts_make_up_for_early_ends():
         calls.extend([1] * (len(state) in (10, 20)))  # other sizes are trials
         return torch.full((len(state),), len(calls) % 4 == 2)
 
-    calls, two_turns = [], {"cyber.batch": 40}
-    run = train_tiny(method="dyna-ppo", steps=30, settings=two_turns, termination=after_two_steps)
+    calls = []
+    run = train_tiny(method="dyna-ppo", steps=30, termination=after_two_steps)
     assert run.metrics[-1]["cyber_steps"] == 20 + 40
 
 
 def test_effort_multiplies_every_kind_of_update():
     counts = []
     for effort in (1, 2):
-        run = Rounds({"effort": effort, "cyber.by_merit": False, "cyber.batch": 40})
+        run = Rounds({"effort": effort, "cyber.by_merit": False})
         metrics = [run.round(CYBER) for _ in range(2)][-1]
         fitted = run.world.model.fitter.optimizer.count - TINY["model.first_updates"]
         counts.append([fitted, metrics["vg/updates"], run.heads[0].simulation_buffer.added])

@@ -51,7 +51,7 @@ def never(state, action, following):
 RIGGED = TINY | {"learner.kind": f"{__name__}:NeedsCyber", "real.warmup": 0, "eval.max_steps": 1}
 RIGGED |= {"agent.initial_std": 1e-6, "agent.min_std": 0, "eval.every": 10**6}
 RIGGED |= {"schedule.guided_resets_levels": [0, 0], "vg.horizon": 1, "model.updates": 1}
-RIGGED |= {"task.termination": f"{__name__}:never", "cyber.batch": 40}
+RIGGED |= {"task.termination": f"{__name__}:never"}
 
 
 @pytest.mark.parametrize("kind", ["dqn", "reinforce"])

@@ -33,7 +33,6 @@ CASES = [
     {"method": "dyna-a2c", "a2c.shared_trunk": True, "task.termination": "learned"},
     *({"method": f"dyna-{m}", "task.id": "CartPole-v1"} for m in ("trpo", "hppo", "option-critic")),
     {"method": "dyna", "task.id": "CartPole-v1", "task.termination": "learned"},
-    {"method": "dyna", "cyber.batch": 40},  # two turns a round
 ]
 
 
