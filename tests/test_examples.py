@@ -16,7 +16,6 @@ def test_the_example_task_is_learned_by_ours_and_by_the_example_learner(method):
     settings |= SMALL | {
         "cyber.batch": 1000,
         "schedule.real_share": 0.02,
-        "learner.trusted_rows": 1000,
     }
     run = mbrl.train("examples.my_task:Puck-v0", method, 1400, settings=settings, quiet=True)
     assert run.final_return > run.metrics[0]["eval/return"] / 2

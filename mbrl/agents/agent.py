@@ -12,7 +12,7 @@ from mbrl.config import Config
 from mbrl.data import Batch
 from mbrl.data.scaler import RewardScaler
 
-TARGET_RATE = 0.5  # how far the target critic follows per value-gradient update
+TARGET_RATE = 0.2  # how far the target critic follows per value-gradient update
 
 
 class Agent(nn.Module):

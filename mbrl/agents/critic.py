@@ -7,6 +7,7 @@ from mbrl.config import Config
 from mbrl.data import Scaler
 from mbrl.data.scaler import RewardScaler
 from mbrl.nets import MLP
+from mbrl.nets.gated import GatedMLP
 
 
 class Critic(nn.Module):
@@ -35,7 +36,7 @@ class Critic(nn.Module):
             nn.Buffer(torch.zeros(1, device=generator.device), persistent=False) for _ in range(3)
         )
         self.discount = config.discount
-        self.net = MLP(
+        self.net = (GatedMLP if settings.critic_gated else MLP)(
             [len(scaler.mean) + action_size, *settings.hidden, outputs],
             settings.activation,
             generator,

@@ -52,8 +52,9 @@ class Policy(Configurable, nn.Module):
 
     def make_network(self, inputs: int, outputs: int, generator: Generator) -> nn.Module:
         """From scaled observations to what `decode` reads. Its first outputs should be near 0."""
-        sizes = [inputs, *self.settings.hidden, outputs]
-        return MLP(sizes, self.settings.activation, generator, output_gain=0.01)
+        settings = self.settings
+        sizes, normalize = [inputs, *settings.hidden, outputs], settings.policy_norm
+        return MLP(sizes, settings.activation, generator, output_gain=0.01, normalize=normalize)
 
     def distribution(self, observation: Tensor, memory: Tensor | None = None) -> Distribution:
         return self.decode(self.net.forward(self.scaler.scale_input(observation)))

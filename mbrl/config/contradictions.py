@@ -18,7 +18,7 @@ def contradictions(config: Config) -> Iterator[str]:
         if not all(1 <= end <= 10_000 for end in ramp[:2]):
             yield f"{key} must be from 1 to 10,000."
     shares = ("schedule.guided_resets", "schedule.stored_starts", "schedule.real_share")
-    for key in (*shares, "options.epsilon", "real.noise_correlation"):
+    for key in (*shares, "options.epsilon"):
         if max(attrgetter(key)(config)[:2]) > 1:
             yield f"{key} must be at most 1."
     if set(model.noise_scale[:2]) != {1} and has_own_step(config):
@@ -30,6 +30,8 @@ def contradictions(config: Config) -> Iterator[str]:
         yield "schedule.real_share and its levels must be at least 0.0001."
     if config.vg.invert and config.agent.squash != "clip":
         yield "vg.invert is for unsquashed actions: set agent.squash to clip."
+    if config.a2c.shared_trunk and config.agent.critic_gated:
+        yield "a2c.shared_trunk needs a critic like the policy: set agent.critic_gated to false."
     if config.real.capacity < config.real.steps:
         yield "real.capacity must hold at least one round of real.steps."
 

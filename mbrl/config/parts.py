@@ -74,7 +74,7 @@ def _keys(section: str, names: str) -> tuple[str, ...]:
 
 _GAUSSIAN = _keys("agent", "squash initial_std state_std")
 _RATES = _keys("learner", "learning_rate critic_learning_rate max_grad_norm")
-_ADVANTAGES = _GAUSSIAN + _keys("learner", "trace_decay standardize entropy trusted_rows")
+_ADVANTAGES = _GAUSSIAN + _keys("learner", "trace_decay standardize entropy")
 _EPOCHS = _keys("learner", "epochs minibatch max_kl critic_learning_rate max_grad_norm")
 _PPO = _ADVANTAGES + _EPOCHS + _RATES
 _TRPO = (*_ADVANTAGES, *_EPOCHS, "trpo.")
@@ -102,7 +102,7 @@ LEARNERS: dict[str, Part] = {
         "PPO with an adaptive KL penalty and a time feature",
         _PPO,
         presets.PPO_KL,
-        presets.DYNA | {"learner.epochs": 3, "learner.trusted_rows": 2000, "cyber.batch": 2000},
+        presets.DYNA | {"learner.epochs": 3, "cyber.batch": 2000},
         (_needs_kl_bound,),
     ),
     "qprop": Part(

@@ -18,12 +18,11 @@ DYNA: Settings = MODEL | {
     "real.steps": 250,
     "real.warmup": 500,
     # A young policy that falls on its back would otherwise learn, for good, to crawl there.
-    "real.episode_steps": [100, 1000, RAMP],
+    "real.episode_steps": [40, 1000, RAMP],
 }
 DYNA_ON_POLICY: Settings = DYNA | {
     "discount": 0.995,
     "cyber.horizon": 40,
-    "real.noise_correlation": [0, 0.7, 20_000],  # it topples a beginner, but moves a stander
     "agent.activation": "hardswish",
     "agent.optimizer": "soap",
     "agent.initial_std": 0.6,
@@ -35,7 +34,6 @@ DYNA_ON_POLICY: Settings = DYNA | {
     "learner.epochs": 2,
     "learner.minibatch": 1000,
     "learner.max_kl": 0.1,
-    "learner.trusted_rows": 5000,
     "schedule.real_share": 0.00625,  # eight cyber batches a round
     "schedule.real_share_levels": [0.00625, 1],
 }
@@ -46,20 +44,22 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.initial_std": 1.0,
     "agent.min_std": 0,  # the entropy bonus does this job
     "agent.hidden": [128, 128],
-    "agent.critic_norm": True,
+    "agent.policy_norm": True,
+    "agent.critic_gated": True,
+    "agent.momentum": 0.5,  # the policy moves so fast that an older gradient is stale
     # Each round's policy also exploits that round's model errors. Their average does so less.
     "agent.averaging": [1, 20, 40_000],
-    "discount": 0.999,
-    "episodes_ahead": 3,
+    "discount": 0.997,
+    "episodes_ahead": 1,
     "model.hidden": [112, 112, 112],
     "model.gated": True,
+    "model.linear": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
     "model.joint_noise": True,
     # A gait that has grown fast must keep a margin for what the model gets wrong.
     "model.noise_scale": [1, 1.5, RAMP],
-    "model.reward_margin": 0,  # or the policy chases rewards that the task never gives
     "model.members": 3,  # few large members predict better than many small ones at equal cost
-    "model.updates": 45,
+    "model.updates": 75,
     "model.batch": 256,
     "model.averaging": 50,
     "model.weight_decay": 0.5,  # strong while there are few rows to overfit
@@ -69,7 +69,13 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "offpolicy.updates_per_step": 0.6,
     "offpolicy.target_rate": 0.02,
     "cyber.curiosity": 10,
-    "vg.shared_bonus": True,
+    "cyber.disagreement_bonus": [0.6, 0.09, 40_000],
+    "learner.learning_rate": [1e-3, 1e-4, RAMP],
+    "learner.epochs": 1,
+    "learner.minibatch": 500,
+    "learner.trace_decay": 0.85,
+    "vg.rollouts": 128,
+    "vg.learning_rate": [2e-3, 4e-4, RAMP],
     "vg.temperature": 1.0,
     "vg.target_entropy": [0.25, -0.75, RAMP],
     # The model needs much noise to tell many actions apart. With few, as much would hide the goal.
@@ -100,7 +106,6 @@ DYNA_ONE_STEP: Settings = DYNA_ON_POLICY | {
     "cyber.horizon": 20,
     "schedule.real_share": 0.0125,
     "schedule.real_share_levels": [0.0125, 1],
-    "learner.trusted_rows": 1000,
     "learner.trace_decay": 0.95,
     "learner.standardize": True,
     "learner.entropy": 0.003,

@@ -16,7 +16,7 @@ from mbrl.config.contradictions import contradictions
 from mbrl.config.derived import lifted_rules
 from mbrl.config.files import flatten, nest, read_toml, storable, to_settings
 from mbrl.config.methods import FOR_IMAGES, method_settings
-from mbrl.config.parts import declared, has_own_step
+from mbrl.config.parts import MODELS, declared, has_own_step, inherited
 from mbrl.config.presets import Settings
 from mbrl.config.references import Given
 from mbrl.config.settings import Config, Section
@@ -98,8 +98,10 @@ def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None =
     method = method_settings(name, chosen.get("learner.kind", ""))
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
     presets = method | task_settings(task, with_model.model.enabled, pixels > 0)
-    if has_own_step(validate(presets | chosen)):
+    if has_own_step(config := validate(presets | chosen)):
         presets["model.noise_scale"] = 1
+    if inherited("model.kind", config.model.kind) is not MODELS["ensemble"]:
+        presets |= {"model.linear": False, "cyber.disagreement_bonus": 0}  # it may lack members
     for defaults in declared(validate(presets | chosen), "defaults"):
         presets |= lifted_rules(normalize(defaults)) | normalize(defaults)
     presets |= lifted_rules(chosen)

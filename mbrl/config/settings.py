@@ -22,7 +22,7 @@ from mbrl.config.values import (
     Weight,
 )
 
-MIN_HORIZON, ROWS_PER_HORIZON = 50, 40  # under `episodes_ahead`
+MIN_HORIZON, ROWS_PER_HORIZON, TIMED_REACH = 50, 40, 3  # under `episodes_ahead`
 
 
 class Section(BaseModel):
@@ -65,8 +65,6 @@ class RealSettings(Section):
     """the share of its offpolicy.* updates that the replay critic takes even with a good model"""
     episode_steps: Ramp = (0.0,)
     """some training episodes are cut after this many decisions, for more starts; 0 cuts none"""
-    noise_correlation: Ramp = (0.0,)
-    """the chance that a real step keeps the last one's noise, which explores further"""
     explore: Fraction = 0.0
     """probability of acting along the value gradient (model-based action exploration)"""
 
@@ -82,6 +80,8 @@ class AgentSettings(Section):
     """their activation"""
     optimizer: Literal["adam", "soap"] = "adam"
     """of the policy and the critic"""
+    momentum: Annotated[Fraction, Field(lt=1)] = 0.9
+    """its first beta"""
     squash: Literal["clip", "tanh"] = "clip"
     """how a sampled action is brought within the task's bounds"""
     overreach: Fraction = 0.0
@@ -96,6 +96,10 @@ class AgentSettings(Section):
     """how far the agent's scalers move to the true statistics each round"""
     averaging: Ramp = (1.0,)
     """the policy that is evaluated and saved is a running average over so many rounds"""
+    policy_norm: bool = False
+    """layer normalisation in the policy"""
+    critic_gated: bool = False
+    """gate the critic's layers as model.gated does, which also normalises them"""
     critic_prior: bool = False
     """the critic starts from the value of earning the mean reward for ever"""
     critic_norm: bool = False
@@ -131,8 +135,6 @@ class ModelSettings(Section):
     """the Gaussian's dimensions are correlated, as the model's errors are"""
     noise_scale: Ramp = (1.0,)
     """the agent trains under so many times the predicted noise"""
-    reward_margin: Weight = 0.5
-    """how far a predicted reward may leave the range seen so far, as a share of that range"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
     scale_outputs: bool = True
@@ -146,7 +148,7 @@ class ModelSettings(Section):
     recent_share: Fraction = 0.25
     """share of each batch from the newest rows"""
     learning_rate: Positive = 0.012
-    """falls to a tenth within each round"""
+    """without averaging, it falls to a tenth within each round"""
     weight_decay: Weight = 0.02
     """decoupled, as in AdamW"""
     rows_per_input: Count = 0
@@ -172,8 +174,8 @@ class CyberSettings(Section):
     """update the learner on cyber data"""
     curiosity: Weight = 0.0
     """reward for new states, while the task has shown nothing but costs"""
-    disagreement_bonus: Weight = 0.0
-    """a lasting reward for steps on which the members disagree, relative to the rewards' size"""
+    disagreement_bonus: Ramp = (0.0,)
+    """reward for steps on which the members disagree, relative to the rewards' size"""
     by_merit: bool = False
     """move the training from cyber to replayed real data as far as the model proves poor"""
 
@@ -197,8 +199,6 @@ class ValueGradientSettings(Section):
     """taken off the sum of that target over the action dimensions"""
     temperature: Weight = 0.2
     """the first and largest entropy weight, relative to the rewards' size; 0 for no bonus"""
-    shared_bonus: bool = False
-    """the learner's rewards get the entropy bonus too, so that both pursue one objective"""
     invert: bool = False
     """gradient inversion, for clipped actions"""
 
@@ -224,8 +224,6 @@ class LearnerSettings(Section):
     """weight of the entropy bonus"""
     max_kl: Ramp = (0.0,)
     """KL bound of one update: PPO's guard (0 for none), TRPO's delta, ppo-kl's target"""
-    trusted_rows: Count = 0
-    """a batch with fewer rows gets a step and a KL bound smaller in proportion"""
     max_grad_norm: Positive = 0.5
     """bound on the gradient"""
 
@@ -455,12 +453,16 @@ class Config(Section):
         moment.decisions = clock / self.task.action_repeat
         return moment
 
-    def discount_for(self, longest_episode: int, rows: float) -> float:
-        """The horizon grows with the real rows: the agent learns to move before it fears a fall."""
+    def discount_for(self, longest_episode: int, rows: float, has_clock: bool = False) -> float:
+        """The horizon grows with the real rows: the agent learns to move before it fears a fall.
+
+        Under a clock no value passes the episode's end, so it may lie well beyond that at once.
+        """
         if not self.episodes_ahead:
             return self.discount
-        horizon = min(self.episodes_ahead * longest_episode, MIN_HORIZON + rows / ROWS_PER_HORIZON)
-        return min(self.discount, 1 - 1 / max(MIN_HORIZON, horizon))
+        full = min(self.episodes_ahead * longest_episode, 1 / (1 - self.discount))
+        so_far = min(full, MIN_HORIZON + rows / ROWS_PER_HORIZON)
+        return 1 - 1 / max(MIN_HORIZON, TIMED_REACH * full if has_clock else so_far)
 
     def planning_penalty(self, real_steps: int) -> float:
         """For a plan in a model that has learned from given data alone."""

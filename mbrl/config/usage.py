@@ -9,11 +9,11 @@ _SCHEDULES_OWN = tuple(key for part in SCHEDULES.values() for key in part.reads)
 _OF_ROLLOUTS = ("cyber.", "vg.", "schedule.stored_starts", "schedule.real_share")
 _OF_APPLIED_GRADIENTS = (
     *("vg.learning_rate", "vg.critic_learning_rate", "vg.target_entropy"),
-    *("vg.temperature", "vg.entropy_offset", "vg.shared_bonus"),
+    *("vg.temperature", "vg.entropy_offset"),
 )
 _OF_REPLAYS = ("offpolicy.updates_per_step", "offpolicy.minibatch", "offpolicy.target_rate")
 _OF_THE_ENSEMBLE = (
-    *("model.elites", "model.probabilistic", "model.joint_noise", "model.reward_margin"),
+    *("model.elites", "model.probabilistic", "model.joint_noise"),
     *("model.target", "model.scale_outputs", "model.rows_per_input", "model.holdout_every"),
     "model.linear",
 )
@@ -45,7 +45,6 @@ def unused(keys: list[str], config: Config) -> list[str]:
             "ppo.",
             "episodes_ahead",
             "real.learn",
-            "real.noise",
             *_OF_ROLLOUTS,
         )
     if not (config.may_replay and config.has_agent):

@@ -108,12 +108,6 @@ class Moment(float):
     """The share of a run that is spent, which also knows how many decisions that is."""
 
     decisions: float
-    reliance = 0.0  # on the batch, from 0 to 1: a small real one may be all there is to learn from
-
-    def relying(self, reliance: float) -> "Moment":
-        moment = Moment(self)
-        moment.decisions, moment.reliance = self.decisions, reliance
-        return moment
 
 
 def annealed(ramp: tuple[float, ...], progress: float) -> float:

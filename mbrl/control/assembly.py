@@ -166,7 +166,7 @@ def _check_needs(config: Config, spaces: Spaces, env: CyberEnv | None, has_gradi
     if not env.model.has_members:
         member_users = {
             "cyber.max_disagreement": config.cyber.max_disagreement,
-            "cyber.disagreement_bonus": config.cyber.disagreement_bonus,
+            "cyber.disagreement_bonus": any(config.cyber.disagreement_bonus[:2]),
             "offline.penalty": config.offline.rounds and config.offline.penalty,
         }
         for user in (name for name, used in member_users.items() if used):

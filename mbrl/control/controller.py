@@ -9,7 +9,7 @@ from mbrl.control.acting import real_actor
 from mbrl.control.checks import check_agent
 from mbrl.control.cyber import CyberSource
 from mbrl.control.phases import Phases
-from mbrl.control.plan import Outcome, Plan, Quota, quota
+from mbrl.control.plan import Outcome, Plan, quota
 from mbrl.control.real import Collected, RealSource
 from mbrl.control.scheduler import Scheduler
 from mbrl.control.world import World
@@ -73,11 +73,11 @@ class Controller(Stateful):
         if (learner := self.learner) is None:
             return {}
         world, value_gradient, simulation = self.world, self.value_gradient, self.simulation_buffer
-        due, progress = self._quota(plan, real.rows), world.round_progress
+        due, progress = quota(self.config, plan, real.rows, world.merit), world.round_progress
         phases = self._begin_training(learner.agent, real)
         if self.config.real.learn:
             with phases.run("real") as log:
-                log.append(learner.update(real, world.replay(), progress.relying(due.reliance)))
+                log.append(learner.update(real, world.replay(), progress))
         for _ in range(due.turns):
             if due.replays and self.replay_critic:
                 with phases.run("real") as log:
@@ -92,7 +92,7 @@ class Controller(Stateful):
                     break
                 simulation.add(cyber)
                 if self.config.cyber.learn:
-                    log.append(learner.update(self._with_bonus(cyber), simulation, progress))
+                    log.append(learner.update(cyber, simulation, progress))
             with phases.run("vg") as log:
                 for _ in range(due.value_gradients):
                     assert value_gradient is not None
@@ -127,11 +127,8 @@ class Controller(Stateful):
         if not (decisions and most_steps):
             return None
         world, agent, settings = self.world, agent or self.agent, self.config.real
-        # A row with held noise teaches the model alone, so it must not be the learner's only fare.
-        reliance = self._quota(plan, decisions).reliance
-        hold = annealed(settings.noise_correlation, world.progress) * (1 - reliance)
         with world.stopwatch.phase("collect"):
-            actor = real_actor(world, agent, self.real, hold)
+            actor = real_actor(world, agent, self.real)
             worth = world.start_value(agent) if agent and plan.guided_resets else None
             short = annealed(settings.episode_steps, world.progress)
             return self.real.collect(actor, decisions, most_steps, short, worth, plan.guided_resets)
@@ -149,20 +146,12 @@ class Controller(Stateful):
                 metrics |= check_agent(self.agent, world.env, real, self.config, world.generator)
         return world.outcome(pieces, metrics)
 
-    def _quota(self, plan: Plan, rows: int) -> Quota:
-        return quota(self.config, plan, rows, self.world.merit, self.cyber.steps > 0)
-
     def _begin_training(self, agent: Agent, real: Batch) -> Phases:
         agent.observe(real)
         agent.discount = self.world.discount
         min_std = annealed(self.config.agent.min_std, self.world.round_progress)
         probe = real.spread() if self.world.env else None
         return Phases(agent, probe, min_std, self.world.stopwatch)
-
-    def _with_bonus(self, cyber: Batch) -> Batch:
-        if self.value_gradient and self.config.vg.shared_bonus and self.config.vg.updates:
-            return self.value_gradient.bonus.added_to(cyber)
-        return cyber
 
     def _end_training(self, agent: Agent, real: Batch, metrics: Metrics) -> Metrics:
         progress = self.world.round_progress

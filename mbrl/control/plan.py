@@ -30,14 +30,13 @@ class Plan:
 class Quota(NamedTuple):
     """The updates that a plan comes to."""
 
-    reliance: float  # on the real rows, from 0 to 1
     turns: int
     replays: int  # steps of the replay critic, in each turn
     cyber_steps: float  # likewise
     value_gradients: int  # likewise
 
 
-def quota(config: Config, plan: Plan, rows: int, merit: float, has_imagined: bool) -> Quota:
+def quota(config: Config, plan: Plan, rows: int, merit: float) -> Quota:
     """A warm-up's rows earn no more cyber training than an ordinary round's."""
     rows = min(rows, config.real.steps)
     wanted = plan.cyber_steps(rows) * config.model.enabled
@@ -47,7 +46,6 @@ def quota(config: Config, plan: Plan, rows: int, merit: float, has_imagined: boo
     turns = max(math.ceil(wanted / config.cyber.batch), int(replays > 0))
     steps = wanted / max(1, turns)
     return Quota(
-        reliance=float(config.model.enabled and not (wanted or has_imagined or replays)),
         turns=turns,
         replays=math.ceil(replays / max(1, turns)),
         cyber_steps=steps,

@@ -117,14 +117,14 @@ class World(Stateful):
 
     @property
     def discount(self) -> float:
-        rows = math.inf if self.episode_clock() else self.real_buffer.added
-        return self.config.discount_for(self.longest_episode, rows)
+        has_clock = self.episode_clock() is not None
+        return self.config.discount_for(self.longest_episode, self.real_buffer.added, has_clock)
 
     def episode_clock(self) -> Clock | None:
         if self.env is None or self._has_own_state or not len(self.real_buffer):
             return None
         known = (self.env.scaler, self.initial_observations, self.most_decisions)
-        discount = self.config.discount_for(self.longest_episode, math.inf)
+        discount = self.config.discount_for(self.longest_episode, 0, has_clock=True)
         return find_clock(self.real_buffer.data, *known, discount)
 
     def take_in(self, pieces: Sequence[Collected | None], leader: int) -> Metrics:
@@ -249,7 +249,8 @@ class World(Stateful):
 
     @torch.no_grad()
     def _disagreement_bonus(self, env: CyberEnv) -> DisagreementBonus | None:
-        if not (weight := self.config.cyber.disagreement_bonus) or self.is_offline:
+        weight = annealed(self.config.cyber.disagreement_bonus, self.round_progress)
+        if not weight or self.is_offline:
             return None
         rows = self.replay().sample(LANDMARKS, self.generator)
         usual = env.disagreement(rows.observation, rows.task_action).median()

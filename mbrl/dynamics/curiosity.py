@@ -34,8 +34,8 @@ class Curiosity(NamedTuple):
 class DisagreementBonus(NamedTuple):
     """It pays for the members' disagreement, relative to that on real rows.
 
-    So it lasts when the model has learned all that the policy visits, and by the logarithm, no
-    step that the model cannot learn outweighs the task. A usual step earns nothing.
+    So it lasts when the model has learned all that the policy visits. It is bounded, so no step
+    that the model cannot learn outweighs the task. A usual step earns nothing.
     """
 
     weight: Tensor  # in the rewards' units
@@ -47,7 +47,8 @@ class DisagreementBonus(NamedTuple):
         asked = [min(first + SPAN // 2, horizon - 1) for first in range(0, horizon, SPAN)]
         columns = (rollout.state, rollout.task_action, survival(rollout.chance.detach()))
         state, action, reached = (torch.cat([column[t] for t in asked]) for column in columns)
-        bonus = self.weight * reached * (0.5 + 0.5 * disagreement(state, action) / self.usual).log()
+        doubt = disagreement(state, action)
+        bonus = self.weight * reached * (doubt / (doubt + self.usual) - 0.5)
         bonus = bonus.view(-1, rollouts).repeat_interleave(SPAN, 0)[:horizon]
         reward, mean_reward = rollout.reward + bonus, rollout.mean_reward + bonus
         return rollout._replace(reward=reward, mean_reward=mean_reward)

@@ -101,8 +101,8 @@ class Ensemble(nn.Module):
         rounding = torch.constant_pad_nd(RESOLUTION * self.seen[:, :-1].abs().amax(0), (0, 1))
         targets = self.targets(real.observation, real.next_observation, reward)
         self.output_scaler.update(targets, rounding)
-        span = self.seen[1] - self.seen[0]
-        margin = torch.cat([STATE_MARGIN * span[:-1], self.settings.reward_margin * span[-1:]])
+        margin = STATE_MARGIN * (self.seen[1] - self.seen[0])
+        margin[-1] = 0  # or the policy chases rewards that the task never gives
         self.low.copy_(self.seen[0] - margin)
         self.high.copy_(self.seen[1] + margin)
 

@@ -54,14 +54,14 @@ class Fitter(Stateful):
         settings, loss_of = self.settings, loss_of or self.loss
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
-        rates = [settings.learning_rate * (1 - 0.9 * update / updates) for update in range(updates)]
         few_rows = settings.rows_per_input * len(self.ensemble.input_scaler.mean) or math.inf
         decay = settings.weight_decay * min(1, few_rows / len(buffer))
         span = settings.averaging if self.fitted else 1
+        fall = 0.9 if span == 1 else 0  # either that or the average quiets the steps' noise
         self._fit_linear(buffer)
-        for rate in rates:
+        for update in range(updates):
             loss = loss_of(buffer, self.training_slots(buffer))
-            self.optimizer.step(loss, rate, decay)
+            self.optimizer.step(loss, settings.learning_rate * (1 - fall * update / updates), decay)
             follow_average(self.ensemble.average, self.ensemble.net, span)
             total += loss.detach()
         self.fitted = True

@@ -36,7 +36,7 @@ class A2C(Learner):
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
         policy_loss, critic_loss = self.losses(batch, annealed(self.settings.entropy, progress))
-        rate = self.batch_weight(batch, progress) * annealed(self.settings.learning_rate, progress)
+        rate = annealed(self.settings.learning_rate, progress)
         self.optimizer.step(policy_loss + CRITIC_WEIGHT * critic_loss, rate)
         return {"policy_loss": policy_loss.detach(), "critic_loss": critic_loss.detach()}
 

@@ -11,7 +11,6 @@ from mbrl.agents import Agent, Policy
 from mbrl.config import Config, annealed
 from mbrl.config.parts import Configurable
 from mbrl.config.references import import_subclass
-from mbrl.config.values import Moment
 from mbrl.data import Batch, Buffer, Metrics, Stateful, advantages
 from mbrl.data.returns import standardized
 from mbrl.nets.optimizer import OPTIMIZERS, Adam
@@ -42,8 +41,8 @@ class Learner(Stateful, Configurable, ABC):
 
     def make_optimizer(self, *parts: nn.Module) -> Adam:
         """For the given parts of the agent, or for all of it."""
-        kind = OPTIMIZERS[self.config.agent.optimizer]
-        return kind(self.agent.trainable(*parts), self.settings.max_grad_norm)
+        kind, momentum = OPTIMIZERS[self.config.agent.optimizer], self.config.agent.momentum
+        return kind(self.agent.trainable(*parts), self.settings.max_grad_norm, momentum)
 
     @abstractmethod
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
@@ -61,11 +60,6 @@ class Learner(Stateful, Configurable, ABC):
         shuffled = (column.index_select(0, order).tensor_split(parts) for column in columns)
         return zip(*shuffled, strict=True)
 
-    def batch_weight(self, batch: Batch, progress: float) -> float:
-        """From 0 to 1: few rows give a noisy gradient, and so a small step."""
-        least = progress.reliance if isinstance(progress, Moment) else 0.0
-        return min(1.0, max(least, batch.rows / max(1, self.settings.trusted_rows)))
-
     @torch.no_grad()
     def estimate(self, batch: Batch) -> "Estimate":
         """Generalised advantages under the agent's critic."""
@@ -82,7 +76,6 @@ class Learner(Stateful, Configurable, ABC):
         """Regresses the critic on the targets for the set epochs, and returns the mean loss."""
         agent, losses = self.agent, []
         rate = annealed(self.settings.critic_learning_rate, progress)
-        rate *= self.batch_weight(batch, progress)
         for _ in range(self.settings.epochs):
             for observation, wanted in self.minibatches(batch.observation, target):
                 value = agent.value(observation, dropout=self.generator)

@@ -8,7 +8,7 @@ from torch import Tensor
 from mbrl.agents import Agent
 from mbrl.config import annealed
 from mbrl.config.settings import ValueGradientSettings
-from mbrl.data import Batch, Stateful
+from mbrl.data import Stateful
 
 TEMPERATURE_RATE = 0.01
 # Shared among an action's entries. With less, they saturate in rare states, and stay so.
@@ -21,12 +21,6 @@ class EntropyBonus(Stateful):
     def __init__(self, agent: Agent, settings: ValueGradientSettings) -> None:
         self.agent, self.settings, self.device = agent, settings, agent.reward_scaler.unit.device
         self.temperature = torch.tensor(float(settings.temperature), device=self.device)
-
-    def added_to(self, batch: Batch) -> Batch:
-        """Its mean is 0, so it never pays to end early."""
-        surprise = self.agent.policy.surprise(batch.action, batch.log_prob)
-        bonus = self.temperature * self.agent.reward_scaler.unit[0] * (surprise - surprise.mean())
-        return batch._replace(reward=batch.reward + bonus)
 
     def tune(self, entropy: Tensor, progress: float) -> None:
         """By the mean entropy of an action's entry.

@@ -31,8 +31,7 @@ class PPO(Learner):
         self.critic_optimizer = self.make_optimizer(self.agent.critic)
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
-        policy, pace = self.agent.policy, self.batch_weight(batch, progress)
-        max_kl = pace * annealed(self.settings.max_kl, progress)
+        policy, max_kl = self.agent.policy, annealed(self.settings.max_kl, progress)
         may_roll_back = max_kl > 0 and self.config.ppo.on_max_kl == "rollback"
         columns, metrics = self.prepare(batch)
         probe = batch.spread()
@@ -46,7 +45,7 @@ class PPO(Learner):
         epochs = []
         for _ in range(self.settings.epochs):
             saved = copy.deepcopy(self.state_dict()) if may_roll_back else None
-            epochs.append(self.epoch(columns, pace, progress))
+            epochs.append(self.epoch(columns, progress))
             if max_kl and (kl := moved()) > max_kl:
                 if saved is not None:
                     self.load_state_dict(saved)
@@ -61,9 +60,9 @@ class PPO(Learner):
         columns = (batch.observation, batch.memory, batch.action, batch.log_prob)
         return (*columns, weight, target), {"explained_variance": explained_variance(value, target)}
 
-    def epoch(self, columns: tuple[Tensor, ...], pace: float, progress: float) -> Metrics:
-        policy_rate = pace * annealed(self.settings.learning_rate, progress)
-        critic_rate = pace * annealed(self.settings.critic_learning_rate, progress)
+    def epoch(self, columns: tuple[Tensor, ...], progress: float) -> Metrics:
+        policy_rate = annealed(self.settings.learning_rate, progress)
+        critic_rate = annealed(self.settings.critic_learning_rate, progress)
         entropy_weight = torch.tensor(annealed(self.settings.entropy, progress))
         seen = []
         for rows in self.minibatches(*columns):

@@ -37,9 +37,9 @@ class AdaptiveKLPPO(Learner):
         self.penalty = self.multiplier = 1.0
 
     def update(self, batch: Batch, replay: Buffer, progress: float) -> Metrics:
-        policy, pace = self.agent.policy, self.batch_weight(batch, progress)
-        wanted = pace * annealed(self.settings.max_kl, progress)
-        rate = pace * self.multiplier * annealed(self.settings.learning_rate, progress)
+        policy = self.agent.policy
+        wanted = annealed(self.settings.max_kl, progress)
+        rate = self.multiplier * annealed(self.settings.learning_rate, progress)
         entropy_weight = annealed(self.settings.entropy, progress)
         value, advantage, target = self.estimate(batch)
         weight = self.policy_weights(advantage, batch.on_policy)

@@ -75,7 +75,7 @@ class TRPO(Learner):
         """One natural-gradient step within the KL bound, or no change at all."""
         policy, settings = self.agent.policy, self.config.trpo
         weights = self.agent.trainable(policy)
-        max_kl = self.batch_weight(batch, progress) * annealed(self.settings.max_kl, progress)
+        max_kl = annealed(self.settings.max_kl, progress)
         objective = surrogate()
         gradient = gradients(objective, weights)
         few = batch.spread(FISHER_ROWS)

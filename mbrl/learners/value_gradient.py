@@ -1,43 +1,22 @@
 """Value gradients: the return of a short cyber rollout, differentiated through the model."""
 
-from typing import Any
-
 import torch
 from torch import Generator, Tensor
 
-from mbrl.agents import Agent, Policy
+from mbrl.agents import Agent
 from mbrl.agents.distributions import parts
 from mbrl.config import Config, annealed
 from mbrl.data import Metrics, Stateful, lambda_returns
 from mbrl.data.returns import survival
 from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.cyber import UNDISTORTED, Distortion
-from mbrl.dynamics.rollout import Decision, Rollout
+from mbrl.dynamics.rollout import Rollout
+from mbrl.learners.action_gradients import Differentiated
 from mbrl.learners.entropy_bonus import EntropyBonus
 from mbrl.nets.compiling import compilable
 from mbrl.nets.optimizer import OPTIMIZERS
 
-MAX_GRAD_NORM = 1.0
-
-
-def inverted(gradient: Tensor, action: Tensor) -> Tensor:
-    """Gradient inversion: an ascent direction fades towards the bound ±1, and turns beyond it."""
-    return gradient * torch.where(gradient > 0, 1 - action, action + 1) / 2
-
-
-class Inverting:
-    """A policy whose actions are clipped with gradient inversion."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.policy, self.draw_noise = policy, policy.draw_noise
-
-    def decide(self, observation: Tensor, memory: Tensor | None, generator: Any) -> Decision:
-        decision = self.policy.decide(observation, memory, generator)
-        raw = decision.action.detach()
-        clipped = decision.action - raw + raw.clamp(-1, 1)  # clipping would hide the gradient
-        if clipped.requires_grad:
-            clipped.register_hook(lambda descent: -inverted(-descent, raw))
-        return decision._replace(task_action=self.policy.to_task(clipped))
+MAX_GRAD_NORM, WEIGHT_DECAY = 1.0, 0.1
 
 
 class ValueGradient(Stateful):
@@ -48,9 +27,9 @@ class ValueGradient(Stateful):
     def __init__(self, agent: Agent, env: CyberEnv, config: Config, generator: Generator) -> None:
         self.agent, self.env, self.settings = agent, env, config.vg
         self.generator, self.device = generator, generator.device
-        kind = OPTIMIZERS[config.agent.optimizer]
-        self.policy_optimizer = kind(agent.trainable(agent.policy), MAX_GRAD_NORM)
-        self.critic_optimizer = kind(agent.trainable(agent.critic), MAX_GRAD_NORM)
+        kind, momentum = OPTIMIZERS[config.agent.optimizer], config.agent.momentum
+        self.policy_optimizer = kind(agent.trainable(agent.policy), MAX_GRAD_NORM, momentum)
+        self.critic_optimizer = kind(agent.trainable(agent.critic), MAX_GRAD_NORM, momentum)
         self.bonus = EntropyBonus(agent, config.vg)
 
     def update(
@@ -59,7 +38,8 @@ class ValueGradient(Stateful):
         agent, settings = self.agent, self.settings
         rollout = self.roll_out(starts, progress, self.generator, distortion)
         objective, entropy, returns = self._judge(rollout)
-        norm = self.policy_optimizer.step(-objective, annealed(settings.learning_rate, progress))
+        rate = annealed(settings.learning_rate, progress)
+        norm = self.policy_optimizer.step(-objective, rate, WEIGHT_DECAY)
         critic_loss = self._critic_loss(rollout.state.detach(), rollout.chance.detach(), returns)
         self.critic_optimizer.step(critic_loss, annealed(settings.critic_learning_rate, progress))
         agent.critic.update_target(agent.target_rate)
@@ -91,7 +71,7 @@ class ValueGradient(Stateful):
         distortion: Distortion = UNDISTORTED,
         member: int | None = None,
     ) -> Rollout:
-        policy = Inverting(self.agent.policy) if self.settings.invert else self.agent.policy
+        policy = Differentiated(self.agent.policy, self.settings.invert)
         horizon = round(annealed(self.settings.horizon, progress))
         return self.env.roll_out(policy, starts, horizon, generator, distortion, member)
 

@@ -24,9 +24,9 @@ class GatedMLP(MLP):
 
     def features(self, layers: Layers, values: Tensor, dropout: Generator | None) -> Tensor:
         activate, (first, *gated) = ACTIVATIONS[self.activation], layers
-        hidden = activate(normalized(affine(values, *first)))
+        hidden = self.dropped_out(activate(normalized(affine(values, *first))), dropout)
         for layer in gated:
             gate, signal = normalized(affine(torch.cat([hidden, values], -1), *layer)).chunk(2, -1)
-            change = activate(gate) * signal
+            change = self.dropped_out(activate(gate) * signal, dropout)
             hidden = hidden + change if hidden.shape == change.shape else change
         return torch.cat([hidden, values], -1) if gated else hidden

@@ -105,10 +105,14 @@ class MLP(nn.Module):
         for weight, bias in layers:
             values = affine(values, weight, bias)
             values = activate(normalized(values) if self.normalize else values)
-            if self.dropout and dropout is not None:
-                kept = torch.empty_like(values).bernoulli_(1 - self.dropout, generator=dropout)
-                values = values * kept / (1 - self.dropout)
+            values = self.dropped_out(values, dropout)
         return values
+
+    def dropped_out(self, values: Tensor, generator: Generator | None) -> Tensor:
+        if not self.dropout or generator is None:
+            return values
+        kept = torch.empty_like(values).bernoulli_(1 - self.dropout, generator=generator)
+        return values * kept / (1 - self.dropout)
 
     def _halved_layers(self) -> Layers:
         """The weights in bfloat16. Those of a frozen network are cast once for each change."""

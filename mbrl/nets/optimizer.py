@@ -30,8 +30,10 @@ class Adam(Stateful):
     checkpoint_keys: ClassVar[tuple[str, ...]] = ("means", "squares", "steps")
     unsaved = ("parameters",)  # their module saves them
 
-    def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
-        self.parameters, self.max_norm = list(parameters), max_norm
+    def __init__(
+        self, parameters: Iterable[Tensor], max_norm: float = math.inf, momentum: float = 0.9
+    ) -> None:
+        self.parameters, self.max_norm, self.momentum = list(parameters), max_norm, momentum
         self.device = self.parameters[0].device
         self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
@@ -57,7 +59,7 @@ class Adam(Stateful):
             found_inf=skipped,
             lr=rate,
             weight_decay=0,
-            beta1=0.9,
+            beta1=self.momentum,
             beta2=self.square_decay,
             eps=1e-8,
             amsgrad=False,
@@ -75,8 +77,10 @@ class Soap(Adam):
     covariance_every, basis_every = 4, 40  # steps; both drift slowly, and cost more than a step
     checkpoint_keys = ("count", "bases", "covariances")
 
-    def __init__(self, parameters: Iterable[Tensor], max_norm: float = math.inf) -> None:
-        super().__init__(parameters, max_norm)
+    def __init__(
+        self, parameters: Iterable[Tensor], max_norm: float = math.inf, momentum: float = 0.9
+    ) -> None:
+        super().__init__(parameters, max_norm, momentum)
         self.count = 0
         self.bases = {
             index: torch.ones_like(weight[..., 0]).diag_embed()

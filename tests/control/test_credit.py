@@ -90,25 +90,16 @@ def test_survival_counts_where_every_step_earns_the_same():
     assert scores[-1][2] == pytest.approx(1 / (1 - 0.995 * (1 - falls / 50)))
 
 
-def test_only_a_heads_own_rows_are_on_policy_and_no_cyber_takes_full_steps():
+def test_only_a_heads_own_rows_are_on_policy():
     class Watching(PPO):
         def update(self, batch, replay, progress):
             if batch.rows == 30:
-                seen.append(
-                    (
-                        batch.on_policy.view(3, -1).all(1).tolist(),
-                        self.batch_weight(batch, progress),
-                    )
-                )
+                seen.append(batch.on_policy.view(3, -1).all(1).tolist())
             return {}
 
     seen = []
     Rounds({"learner.kind": Watching}, heads=3).round(CYBER, Plan(0, 1, 0.2, act_as=2), Plan())
-    assert seen == [
-        ([True, False, False], 30 / 5000),
-        ([False, False, False], 30 / 5000),
-        ([False, True, True], 1),
-    ]
+    assert seen == [[True, False, False], [False, False, False], [False, True, True]]
 
 
 def test_a_transfer_takes_the_optimisers_along():

@@ -32,8 +32,9 @@ POLICIES = {  # the best one, and the trap
     "Scale": (towards(lambda time: 0.5), always(0)),
 }
 LIGHT = {"agent.hidden": [32, 32], "vg.rollouts": 64, "vg.updates": 6, "cyber.batch": 1500}
-LIGHT |= {"schedule.real_share": 0.055, "learner.trusted_rows": 1500, "cyber.horizon": 15}
+LIGHT |= {"schedule.real_share": 0.055, "cyber.horizon": 15}
 LIGHT |= {"model.updates": 25, "model.batch": 128, "eval.every": 10**6, "eval.episodes": 50}
+LIGHT |= {"offpolicy.updates_per_step": 0.12}
 LIGHT |= {"vg.temperature": 0.1}  # with so few updates, it would take long to fall
 
 

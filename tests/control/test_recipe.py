@@ -51,20 +51,27 @@ def test_the_scale_of_the_reward_makes_no_difference(method):
 
 
 @pytest.mark.parametrize(
-    ("longest", "rows", "horizon"),
-    [(5, 10**6, 50), (90, 10**6, 270), (90, 2000, 100), (10**5, 10**6, 1000)],
+    ("longest", "rows", "has_clock", "horizon"),
+    [
+        (5, 10**6, False, 50),
+        (90, 10**6, False, 90),
+        (900, 2000, False, 100),
+        (10**5, 10**6, False, 1000 / 3),
+        (90, 0, True, 270),
+        (10**5, 0, True, 1000),
+    ],
 )
-def test_the_horizon_grows_with_the_data_to_three_episodes_unless_it_is_chosen(
-    longest, rows, horizon
+def test_the_horizon_grows_with_the_data_to_an_episode_unless_it_is_chosen(
+    longest, rows, has_clock, horizon
 ):
-    assert 1 / (1 - resolve().discount_for(longest, rows)) == pytest.approx(horizon)
-    assert resolve({"discount": 0.9999}).discount_for(longest, rows) == 0.9999
+    assert 1 / (1 - resolve().discount_for(longest, rows, has_clock)) == pytest.approx(horizon)
+    assert resolve({"discount": 0.9999}).discount_for(longest, rows, has_clock) == 0.9999
 
 
 def test_the_discount_in_force_is_logged():
     used = []
     look = [lambda training, row: used.append(training.agent.discount)]
-    run = train_tiny(settings={"task.args.max_episode_steps": 30}, callbacks=look)
+    run = train_tiny(settings={"task.args.max_episode_steps": 60}, callbacks=look)
     assert [row["agent/discount"] for row in run.metrics[1:]] == used
     assert used[-1] == pytest.approx(1 - 1 / 52.5)
 

@@ -1,5 +1,3 @@
-import math
-
 import pytest
 import torch
 
@@ -45,5 +43,5 @@ def test_a_step_is_paid_for_the_disagreement_in_the_middle_of_its_span_if_that_i
     rollout = Rollout(*[zeros] * 10)._replace(state=time[..., None], chance=chance)
     bonus = DisagreementBonus(weight=torch.tensor(3.0), usual=torch.tensor(2.0))
     paid = bonus.added_to(rollout, disagreement=lambda state, action: state[:, 0])
-    assert paid.reward[:, 0].tolist() == pytest.approx([0] * 5 + [3 * math.log(2)] * 2)
+    assert paid.reward[:, 0].tolist() == pytest.approx([0] * 5 + [3 * (6 / 8 - 0.5)] * 2)
     assert not paid.reward[:, 1].any() and torch.equal(paid.reward, paid.mean_reward)

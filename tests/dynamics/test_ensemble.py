@@ -71,13 +71,11 @@ def test_noise_can_be_mixed_like_opposite_and_constant_errors(generator):
     torch.testing.assert_close(mixing.T @ mixing, expected)
 
 
-@pytest.mark.parametrize("margin", [0, 0.1])
-def test_a_reward_passes_the_best_one_seen_by_its_margin_at_most(margin, generator):
+def test_a_state_may_pass_those_seen_but_no_reward_the_best_one(generator):
     data = transitions()
-    ensemble = fitted_model(data, {"model.reward_margin": margin, "model.first_updates": 100})
+    ensemble = fitted_model(data, {"model.first_updates": 100})
     far = ensemble.step(data.observation * 10, data.task_action, generator)
-    worst, best = data.reward.aminmax()
-    assert far.reward.max() == pytest.approx(best + margin * (best - worst))
+    assert far.reward.max() == data.reward.max()
     assert far.next_state[:, 0].max() > 1.5 * data.next_observation[:, 0].max()
 
 

@@ -30,12 +30,12 @@ def test_the_ratio_uses_the_stored_log_probability():
     assert_close(learner.losses(columns, 0)[2], torch.ones(256).exp())
 
 
-def test_a_small_batch_and_an_annealed_rate_move_the_policy_less():
+def test_an_annealed_rate_moves_the_policy_less():
     def moved(settings, progress=0):
         learner = make_learner("ppo", settings)
         return learner.update(bandit_batch(learner), None, progress)["kl"]
 
-    assert moved({"learner.trusted_rows": 2560}) < moved({}) / 20
+    assert moved({"learner.learning_rate": [3e-4, 0]}, progress=0.9) < moved({}) / 20
     assert moved({"learner.learning_rate": [3e-4, 0]}, progress=1) == 0
 
 

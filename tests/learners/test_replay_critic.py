@@ -72,13 +72,13 @@ def test_q_is_the_discounted_return():
     [(0, 1, 5, 0), (0, 0.4, 2, 45), (0, 0, 1, 150), (1, 1, 5, 30)],
 )
 def test_replays_take_the_place_of_the_lost_cyber_training(least, merit, turns, replays):
-    due = quota(resolve({"real.replay": least}), Plan(real_share=0.00991), 250, merit, True)
+    due = quota(resolve({"real.replay": least}), Plan(real_share=0.00991), 250, merit)
     assert (due.turns, due.replays) == (turns, replays)
 
 
 @pytest.mark.parametrize("method", ["dyna", "dyna-hppo", "dyna-latent"])
 def test_a_run_that_replays_resumes_exactly(method):
-    settings = {"real.replay": 1, "model.linear": method == "dyna"}
+    settings = {"real.replay": 1}
     straight = train_tiny(method=method, out="straight", settings=settings, steps=70)
     train_tiny(method=method, settings=settings, steps=50)
     assert_same_run(mbrl.resume("run", 70, quiet=True), straight, "eval")

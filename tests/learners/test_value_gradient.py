@@ -7,9 +7,9 @@ from torch.testing import assert_close
 from mbrl.agents.exploration import action_gradient
 from mbrl.dynamics import CyberEnv, Step
 from mbrl.learners import ValueGradient
+from mbrl.learners.action_gradients import bounded, inverted
 from mbrl.learners.entropy_bonus import TEMPERATURE_RATE
 from mbrl.learners.tracking import track
-from mbrl.learners.value_gradient import inverted
 from mbrl.nets.optimizer import gradients
 from tests.helpers import (
     discrete,
@@ -30,7 +30,8 @@ def value_gradient(env, settings=None):
         "vg.temperature": 0,
         "agent.squash": "clip",
         "agent.state_std": False,
-        "agent.critic_norm": False,  # of one input, it starts as a step at 0
+        "agent.policy_norm": False,  # a normalised network of one input starts as a step at 0
+        "agent.critic_gated": False,
         "agent.initial_std": 0.05,
     }
     learner = make_learner("dyna-vg", plain | (settings or {}))
@@ -142,7 +143,7 @@ def test_the_entropy_weight_falls_but_never_passes_its_first_value(target, facto
 
 
 def test_inversion_worked_by_hand():
-    found = inverted(torch.tensor([2.0, -2, 2, 2]), torch.tensor([0.5, 0.5, 1, 1.5]))
+    found = -inverted(-torch.tensor([2.0, -2, 2, 2]), torch.tensor([0.5, 0.5, 1, 1.5]))
     assert found.tolist() == [0.5, -1.5, 0, -0.5]
 
 
@@ -163,3 +164,9 @@ def test_tracking_changes_nothing_and_both_estimates_agree(learned_env, generato
     assert torch.equal(flat(vg.agent), before)
     vg.update(STARTS, 0)
     assert torch.equal(flat(learned_env.model.ensemble), model)
+
+
+def test_no_row_pulls_on_its_action_more_than_twice_as_hard_as_the_mean_one():
+    gradient = torch.tensor([[0.0, 0, 9], [1, 0, 9], [0, 0.1, 9], [6, 0.8, 9]])  # a choice is last
+    found = bounded(gradient, reach=torch.tensor([1.0, 10]))
+    assert_close(found, gradient * torch.tensor([[1], [1], [1], [0.6]]))
