@@ -13,18 +13,27 @@ from mbrl.process_state import float32_by_default
 from mbrl.tasks.spaces import Array, Spaces
 
 
-def make_actor(policy: Policy, random: Random | None) -> Actor:
-    """Samples with `random`; without it, takes the most likely action."""
+def make_actor(policy: Policy, random: Random | None, hold: float = 0.0) -> Actor:
+    """Samples with `random`; without it, takes the most likely action.
+
+    With the chance `hold`, a step keeps the last one's noise, which explores further. That step is
+    no independent sample of the policy.
+    """
     if NumpyActor.can_serve(policy):
-        return NumpyActor(policy, random)
-    policy = copy.deepcopy(policy).cpu().requires_grad_(False)
-    generator = random and Generator().manual_seed(int(random.integers(2**63)))
+        return NumpyActor(policy, random, hold)
+    policy, seed = copy.deepcopy(policy).cpu().requires_grad_(False), -1
 
     def act(observation: Array, memory: Array | None) -> Act:
+        nonlocal seed
+        generator, is_held = None, False
+        if random is not None:
+            is_held = seed >= 0 and random.random() < hold
+            seed = seed if is_held else int(random.integers(2**63))
+            generator = Generator().manual_seed(seed)
         last = None if memory is None else torch.from_numpy(memory)[None]
         decision = policy.decide(torch.from_numpy(observation)[None], last, generator)
         action, task_action, log_prob, memory = (part.numpy()[0] for part in decision)
-        return Act(action, task_action, float(log_prob), memory)
+        return Act(action, task_action, float(log_prob), memory, not is_held)
 
     return act
 

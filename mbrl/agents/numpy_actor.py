@@ -35,6 +35,12 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def _normalized(values: Array) -> Array:
+    centred: Array = values - values.sum() / len(values)
+    centred /= (float(centred.dot(centred)) / len(values) + 1e-5) ** 0.5  # torch's epsilon
+    return centred
+
+
 class NumpyActor:
     """`Policy.decide` for one row, where NumPy's cost per operation is a fraction of torch's."""
 
@@ -44,7 +50,7 @@ class NumpyActor:
         is_mlp = type(policy.net) is MLP
         return policy.acts_plainly and is_of_one_kind and is_mlp and type(policy.scaler) is Scaler
 
-    def __init__(self, policy: Policy, random: Random | None) -> None:
+    def __init__(self, policy: Policy, random: Random | None, hold: float) -> None:
         def array(tensor: torch.Tensor) -> Array:
             return tensor.detach().cpu().numpy().copy()
 
@@ -57,6 +63,8 @@ class NumpyActor:
         self.log_std, self.overreach = array(policy.log_std), policy.overreach
         self.spread = _spread(self.log_std)
         self.normalize = policy.net.normalize
+        self.hold, self.is_held = hold, False
+        self.noise: Array | None = None
         self.no_memory = np.empty(0, np.float32)
 
     def __call__(self, observation: Array, memory: Array | None) -> Act:
@@ -67,7 +75,16 @@ class NumpyActor:
             values = self.activate(_normalized(values) if self.normalize else values)
         weight, bias = self.layers[-1]
         outputs = values.dot(weight) + bias
+        if self.random is not None:
+            self._draw(self.random)
         return self._categorical(outputs) if self.discrete else self._gaussian(outputs)
+
+    def _draw(self, random: Random) -> None:
+        self.is_held = self.noise is not None and self.hold > 0 and random.random() < self.hold
+        if not self.is_held and self.discrete:
+            self.noise = random.gumbel(size=len(self.log_std))
+        elif not self.is_held:
+            self.noise = random.standard_normal(len(self.log_std), np.float32)
 
     def _gaussian(self, outputs: Array) -> Act:
         action, (std, log_prob) = np.tanh(outputs) if self.bounded_mean else outputs, self.spread
@@ -75,25 +92,19 @@ class NumpyActor:
             action, offset = outputs.reshape(2, -1)
             log_std = np.minimum(np.maximum(self.log_std + offset, MIN_LOG_STD), MAX_LOG_STD)
             std, log_prob = _spread(log_std)
-        if self.random is not None:
-            noise = self.random.standard_normal(len(action), np.float32)
+        if (noise := self.noise) is not None:
             action, log_prob = action + std * noise, log_prob - 0.5 * float(noise.dot(noise))
         is_tanh = self.settings.squash == "tanh"
         squashed = (1 + self.overreach) * np.tanh(action) if is_tanh else action
         task_action = self.centre + self.reach * np.minimum(np.maximum(squashed, -1), 1)
-        return Act(action, task_action, log_prob, self.no_memory)
+        return Act(action, task_action, log_prob, self.no_memory, not self.is_held)
 
     def _categorical(self, logits: Array) -> Act:
-        scores = logits if self.random is None else logits + self.random.gumbel(size=len(logits))
+        scores = logits if self.noise is None else logits + self.noise
         chosen, action = scores.argmax(), np.zeros_like(logits)
         action[chosen] = 1
         log_prob = logits[chosen] - np.logaddexp.reduce(logits)
-        return Act(action, action, log_prob, self.no_memory)
-
-
-def _normalized(values: Array) -> Array:
-    centred: Array = values - values.sum() / len(values)
-    return centred / (float(centred.dot(centred)) / len(values) + 1e-5) ** 0.5  # torch's epsilon
+        return Act(action, action, log_prob, self.no_memory, not self.is_held)
 
 
 def _spread(log_std: Array) -> tuple[Array, float]:

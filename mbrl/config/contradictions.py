@@ -18,7 +18,7 @@ def contradictions(config: Config) -> Iterator[str]:
         if not all(1 <= end <= 10_000 for end in ramp[:2]):
             yield f"{key} must be from 1 to 10,000."
     shares = ("schedule.guided_resets", "schedule.stored_starts", "schedule.real_share")
-    for key in (*shares, "options.epsilon"):
+    for key in (*shares, "options.epsilon", "real.noise_correlation"):
         if max(attrgetter(key)(config)[:2]) > 1:
             yield f"{key} must be at most 1."
     if set(model.noise_scale[:2]) != {1} and has_own_step(config):

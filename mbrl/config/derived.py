@@ -6,10 +6,10 @@ from typing import NamedTuple
 from mbrl.config.presets import Settings
 from mbrl.config.settings import Config
 
+MIN_HORIZON, MORTAL_HORIZON, TIMED_REACH = 50, 150, 6
 RULES = {  # the rule's own setting, and the one that it bounds
     "episodes_ahead": "discount",
     "model.width_per_input": "model.hidden",
-    "model.rows_per_input": "model.weight_decay",
     "vg.entropy_offset": "vg.target_entropy",
 }
 
@@ -21,6 +21,23 @@ class Sizes(NamedTuple):
 
 def lifted_rules(given: Iterable[str]) -> Settings:
     return {rule: 0 for rule, key in RULES.items() if key in given}
+
+
+def derived_discount(
+    config: Config, longest_episode: int, terminates: bool = False, has_clock: bool = False
+) -> float:
+    """The longer the horizon, the more a fall costs, and the less an agent dares to run.
+
+    Under a clock no value passes the episode's end, so the horizon may lie well beyond that.
+    """
+    if not config.episodes_ahead:
+        return config.discount
+    horizon = config.episodes_ahead * longest_episode
+    if has_clock:
+        horizon *= TIMED_REACH
+    elif terminates:
+        horizon = min(horizon, MORTAL_HORIZON)
+    return min(config.discount, 1 - 1 / max(MIN_HORIZON, horizon))
 
 
 def derived(config: Config, sizes: Sizes) -> Config:

@@ -18,11 +18,12 @@ DYNA: Settings = MODEL | {
     "real.steps": 250,
     "real.warmup": 500,
     # A young policy that falls on its back would otherwise learn, for good, to crawl there.
-    "real.episode_steps": [40, 1000, RAMP],
+    "real.episode_steps": [40, 150, RAMP],
 }
 DYNA_ON_POLICY: Settings = DYNA | {
     "discount": 0.995,
     "cyber.horizon": 40,
+    "real.noise_correlation": [0, 0.75, 10_000],  # it topples a beginner, but moves an arm
     "agent.activation": "hardswish",
     "agent.optimizer": "soap",
     "agent.initial_std": 0.6,
@@ -49,27 +50,25 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.momentum": 0.5,  # the policy moves so fast that an older gradient is stale
     # Each round's policy also exploits that round's model errors. Their average does so less.
     "agent.averaging": [1, 20, 40_000],
-    "discount": 0.997,
-    "episodes_ahead": 1,
+    "discount": 0.999,
+    "episodes_ahead": 0.5,
     "model.hidden": [112, 112, 112],
     "model.gated": True,
     "model.linear": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
     "model.joint_noise": True,
     # A gait that has grown fast must keep a margin for what the model gets wrong.
-    "model.noise_scale": [1, 1.5, RAMP],
+    "model.noise_scale": [1, 1.5, 10_000],
     "model.members": 3,  # few large members predict better than many small ones at equal cost
     "model.updates": 75,
     "model.batch": 256,
     "model.averaging": 50,
     "model.weight_decay": 0.5,  # strong while there are few rows to overfit
-    "model.rows_per_input": 80,
     "cyber.horizon": 30,
     "cyber.by_merit": True,
-    "offpolicy.updates_per_step": 0.6,
     "offpolicy.target_rate": 0.02,
     "cyber.curiosity": 10,
-    "cyber.disagreement_bonus": [0.6, 0.09, 40_000],
+    "cyber.disagreement_bonus": [1, 0.1, 45_000],
     "learner.learning_rate": [1e-3, 1e-4, RAMP],
     "learner.epochs": 1,
     "learner.minibatch": 500,

@@ -22,8 +22,6 @@ from mbrl.config.values import (
     Weight,
 )
 
-MIN_HORIZON, ROWS_PER_HORIZON, TIMED_REACH = 50, 40, 3  # under `episodes_ahead`
-
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
@@ -65,6 +63,8 @@ class RealSettings(Section):
     """the share of its offpolicy.* updates that the replay critic takes even with a good model"""
     episode_steps: Ramp = (0.0,)
     """some training episodes are cut after this many decisions, for more starts; 0 cuts none"""
+    noise_correlation: Ramp = (0.0,)
+    """the chance that a real step keeps the last one's noise, which explores further"""
     explore: Fraction = 0.0
     """probability of acting along the value gradient (model-based action exploration)"""
 
@@ -150,9 +150,7 @@ class ModelSettings(Section):
     learning_rate: Positive = 0.012
     """without averaging, it falls to a tenth within each round"""
     weight_decay: Weight = 0.02
-    """decoupled, as in AdamW"""
-    rows_per_input: Count = 0
-    """the decay falls as real rows grow past so many per observation and action; 0 keeps it"""
+    """decoupled, as in AdamW; the ensemble's falls in proportion to the real rows past 5,000"""
     averaging: Size = 1
     """rollouts use a running average of the weights over so many gradient steps"""
     holdout_every: Annotated[Size, Field(ge=2)] = 20
@@ -400,7 +398,7 @@ class Config(Section):
     discount: Annotated[Fraction, Field(lt=1)] = 0.99
     """gamma"""
     episodes_ahead: Weight = 0.0
-    """gamma's horizon grows with the data to so many times the longest episode; 0 keeps gamma"""
+    """gamma's horizon is so many times the longest episode; 0 keeps gamma"""
     tensorboard: bool = False
     """also write the log as TensorBoard events, into the run folder"""
     task: TaskSettings = TaskSettings()
@@ -452,17 +450,6 @@ class Config(Section):
         moment = Moment(clock / self.clock_steps)
         moment.decisions = clock / self.task.action_repeat
         return moment
-
-    def discount_for(self, longest_episode: int, rows: float, has_clock: bool = False) -> float:
-        """The horizon grows with the real rows: the agent learns to move before it fears a fall.
-
-        Under a clock no value passes the episode's end, so it may lie well beyond that at once.
-        """
-        if not self.episodes_ahead:
-            return self.discount
-        full = min(self.episodes_ahead * longest_episode, 1 / (1 - self.discount))
-        so_far = min(full, MIN_HORIZON + rows / ROWS_PER_HORIZON)
-        return 1 - 1 / max(MIN_HORIZON, TIMED_REACH * full if has_clock else so_far)
 
     def planning_penalty(self, real_steps: int) -> float:
         """For a plan in a model that has learned from given data alone."""

@@ -14,7 +14,7 @@ _OF_APPLIED_GRADIENTS = (
 _OF_REPLAYS = ("offpolicy.updates_per_step", "offpolicy.minibatch", "offpolicy.target_rate")
 _OF_THE_ENSEMBLE = (
     *("model.elites", "model.probabilistic", "model.joint_noise"),
-    *("model.target", "model.scale_outputs", "model.rows_per_input", "model.holdout_every"),
+    *("model.target", "model.scale_outputs", "model.holdout_every"),
     "model.linear",
 )
 

@@ -9,7 +9,7 @@ from mbrl.control.real import RealSource
 from mbrl.control.world import World
 
 
-def real_actor(world: World, agent: Agent | None, source: RealSource) -> Actor:
+def real_actor(world: World, agent: Agent | None, source: RealSource, hold: float) -> Actor:
     config, env, random = world.config, world.env, source.random
     is_random = config.real.random_warmup and agent and agent.reward_scaler.count == 0
     if agent is None:
@@ -17,7 +17,7 @@ def real_actor(world: World, agent: Agent | None, source: RealSource) -> Actor:
     elif is_random:  # it has seen no row yet
         actor = uniform_actor(agent.policy, random)
     else:
-        actor = make_actor(agent.policy, random)
+        actor = make_actor(agent.policy, random, hold)
     if env is not None and env.is_fitted and not is_random:
         if agent and config.real.explore:
             actor = exploring_actor(actor, agent, env, config.real.explore, random)

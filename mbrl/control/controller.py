@@ -127,8 +127,11 @@ class Controller(Stateful):
         if not (decisions and most_steps):
             return None
         world, agent, settings = self.world, agent or self.agent, self.config.real
+        # Held noise is for the model. It spoils likelihood ratios, and returns of several steps.
+        trust = world.merit * (plan.real_share < 1)
+        hold = trust * annealed(settings.noise_correlation, world.progress)
         with world.stopwatch.phase("collect"):
-            actor = real_actor(world, agent, self.real)
+            actor = real_actor(world, agent, self.real, hold)
             worth = world.start_value(agent) if agent and plan.guided_resets else None
             short = annealed(settings.episode_steps, world.progress)
             return self.real.collect(actor, decisions, most_steps, short, worth, plan.guided_resets)

@@ -10,6 +10,7 @@ from torch import Generator, Tensor
 
 from mbrl.agents import Agent
 from mbrl.config import Config, annealed
+from mbrl.config.derived import derived_discount
 from mbrl.config.values import Moment
 from mbrl.control.phases import require_finite
 from mbrl.control.plan import Outcome
@@ -118,13 +119,17 @@ class World(Stateful):
     @property
     def discount(self) -> float:
         has_clock = self.episode_clock() is not None
-        return self.config.discount_for(self.longest_episode, self.real_buffer.added, has_clock)
+        return derived_discount(self.config, self.longest_episode, self.has_terminated, has_clock)
+
+    @property
+    def has_terminated(self) -> bool:
+        return bool(len(self.real_buffer) and self.real_buffer.data.terminated.any())
 
     def episode_clock(self) -> Clock | None:
         if self.env is None or self._has_own_state or not len(self.real_buffer):
             return None
         known = (self.env.scaler, self.initial_observations, self.most_decisions)
-        discount = self.config.discount_for(self.longest_episode, 0, has_clock=True)
+        discount = derived_discount(self.config, self.longest_episode, has_clock=True)
         return find_clock(self.real_buffer.data, *known, discount)
 
     def take_in(self, pieces: Sequence[Collected | None], leader: int) -> Metrics:
@@ -250,11 +255,11 @@ class World(Stateful):
     @torch.no_grad()
     def _disagreement_bonus(self, env: CyberEnv) -> DisagreementBonus | None:
         weight = annealed(self.config.cyber.disagreement_bonus, self.round_progress)
-        if not weight or self.is_offline:
+        if not weight or self.is_offline or self.has_terminated:  # there, to doubt is to fall
             return None
         rows = self.replay().sample(LANDMARKS, self.generator)
         usual = env.disagreement(rows.observation, rows.task_action).median()
-        unit = env.scaler.magnitude[-1].minimum(2 * env.scaler.std[-1])
+        unit = env.scaler.magnitude[-1].minimum(5 * env.scaler.std[-1])  # whatever the offset
         return DisagreementBonus(weight * unit, usual) if usual > 0 else None
 
     @property

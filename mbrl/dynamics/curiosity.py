@@ -12,6 +12,7 @@ from mbrl.dynamics.rollout import Rollout
 
 TOLERANCE = 1e-4  # of the rewards' range
 LANDMARKS, SPAN = 256, 5
+STRIKING = 4.0  # times the usual disagreement earns half the most; an untried contact has ten
 
 
 class Curiosity(NamedTuple):
@@ -35,7 +36,8 @@ class DisagreementBonus(NamedTuple):
     """It pays for the members' disagreement, relative to that on real rows.
 
     So it lasts when the model has learned all that the policy visits. It is bounded, so no step
-    that the model cannot learn outweighs the task. A usual step earns nothing.
+    that the model cannot learn outweighs the task. It sums to 0 over the rollouts, or it would pay
+    for putting off a goal.
     """
 
     weight: Tensor  # in the rewards' units
@@ -48,7 +50,9 @@ class DisagreementBonus(NamedTuple):
         columns = (rollout.state, rollout.task_action, survival(rollout.chance.detach()))
         state, action, reached = (torch.cat([column[t] for t in asked]) for column in columns)
         doubt = disagreement(state, action)
-        bonus = self.weight * reached * (doubt / (doubt + self.usual) - 0.5)
+        share = doubt / (doubt + STRIKING * self.usual)
+        mean = (share.detach() * reached).sum() / reached.sum().clamp(min=1e-12)
+        bonus = self.weight * reached * (share - mean)
         bonus = bonus.view(-1, rollouts).repeat_interleave(SPAN, 0)[:horizon]
         reward, mean_reward = rollout.reward + bonus, rollout.mean_reward + bonus
         return rollout._replace(reward=reward, mean_reward=mean_reward)

@@ -14,6 +14,7 @@ from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
 VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
+FEW_ROWS = 5000  # past these, the weight decay falls as a prior's weight does
 OUTLIER = 4.0  # deviations: no single row may decide a correlation
 MAX_CORRELATION = 0.99  # keeps the matrix positive definite
 
@@ -54,8 +55,7 @@ class Fitter(Stateful):
         settings, loss_of = self.settings, loss_of or self.loss
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
-        few_rows = settings.rows_per_input * len(self.ensemble.input_scaler.mean) or math.inf
-        decay = settings.weight_decay * min(1, few_rows / len(buffer))
+        decay = settings.weight_decay * min(1, FEW_ROWS / len(buffer))
         span = settings.averaging if self.fitted else 1
         fall = 0.9 if span == 1 else 0  # either that or the average quiets the steps' noise
         self._fit_linear(buffer)

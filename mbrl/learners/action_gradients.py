@@ -37,6 +37,9 @@ class _Backward(torch.autograd.Function):
         return ctx.change(gradient, *ctx.saved_tensors), None, None
 
 
+_with_gradient: Callable[..., Tensor] = _Backward.apply
+
+
 class Differentiated:
     """A policy whose actions take a bounded gradient, which is also inverted if asked."""
 
@@ -49,5 +52,5 @@ class Differentiated:
         if self.invert:
             raw = decision.action.detach()
             clipped = decision.action - raw + raw.clamp(-1, 1)  # clipping would hide the gradient
-            action = self.policy.to_task(_Backward.apply(clipped, inverted, raw))
-        return decision._replace(task_action=_Backward.apply(action, bounded, self.policy.reach))
+            action = self.policy.to_task(_with_gradient(clipped, inverted, raw))
+        return decision._replace(task_action=_with_gradient(action, bounded, self.policy.reach))

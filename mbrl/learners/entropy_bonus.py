@@ -22,19 +22,20 @@ class EntropyBonus(Stateful):
         self.agent, self.settings, self.device = agent, settings, agent.reward_scaler.unit.device
         self.temperature = torch.tensor(float(settings.temperature), device=self.device)
 
-    def tune(self, entropy: Tensor, progress: float) -> None:
+    def tune(self, entropy: Tensor, progress: float, at_most: float = math.inf) -> None:
         """By the mean entropy of an action's entry.
 
         Where the task needs less noise than the target, an unbounded weight would drown it.
         """
         if ceiling := self.settings.temperature:
-            shortfall = self._target(progress) - entropy
+            target = min(annealed(self.settings.target_entropy, progress), at_most)
+            shortfall = self._per_entry(target) - entropy
             factor = (TEMPERATURE_RATE * shortfall.nan_to_num(0).clamp(-1, 1)).exp()
             floor = MIN_TEMPERATURE / self.agent.policy.spaces.sizes.action_entries
             self.temperature.mul_(factor).clamp_(floor, ceiling)
 
-    def _target(self, progress: float) -> float:
+    def _per_entry(self, target: float) -> float:
         """Noise of entropy h covers eʰ/2 of a range. A choice aims for that share of its most."""
-        policy, target = self.agent.policy, annealed(self.settings.target_entropy, progress)
+        policy = self.agent.policy
         of_choices = min(1, math.exp(target) / 2) * sum(map(math.log, policy.choices))
         return (target * policy.continuous + of_choices) / (policy.continuous + len(policy.choices))

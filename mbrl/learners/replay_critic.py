@@ -14,8 +14,9 @@ from mbrl.learners.off_policy import following
 from mbrl.nets.optimizer import OPTIMIZERS
 
 RETURN_STEPS, POLICY_DELAY, MEMBERS = 3, 2, 2
-CRITIC_RATE, POLICY_RATE, WEIGHT_DECAY, MAX_GRAD_NORM = 1e-3, 5e-4, 0.1, 10.0
+CRITIC_RATE, POLICY_RATE, WEIGHT_DECAY, MAX_GRAD_NORM = 1e-3, 3e-4, 0.1, 10.0
 MAX_DERIVED_DISCOUNT = 0.99  # from three steps at a time, a longer horizon is learned too slowly
+MAX_ENTROPY = -0.5  # a model needs wide noise, but real returns under it say little of the policy
 
 
 def short_returns(data: Batch, slots: Tensor, discount: float) -> tuple[Tensor, Tensor, Batch]:
@@ -45,8 +46,9 @@ class ReplayCritic(Stateful):
         self.agent, self.bonus, self.settings = agent, bonus, config.offpolicy
         self.generator, self.device, policy = generator, generator.device, agent.policy
         self.max_discount = MAX_DERIVED_DISCOUNT if config.episodes_ahead else 1.0
-        wider = {"hidden": tuple(2 * width for width in config.agent.hidden)}
-        config = config.model_copy(update={"agent": config.agent.model_copy(update=wider)})
+        wider = tuple(2 * width for width in config.agent.hidden)
+        plain = {"hidden": wider, "critic_gated": False, "critic_norm": True}  # gates cost double
+        config = config.model_copy(update={"agent": config.agent.model_copy(update=plain)})
         shape = {"action_size": policy.spaces.action_size, "members": MEMBERS}
         self.critic = Critic(policy.scaler, agent.reward_scaler, config, generator, **shape)
         kind = OPTIMIZERS[config.agent.optimizer]
@@ -90,7 +92,7 @@ class ReplayCritic(Stateful):
             objective = objective + chosen * (advantage - advantage.mean())
         self.policy_optimizer.step(-objective.mean(), POLICY_RATE)
         entropy = surprise.detach().mean() / policy.spaces.sizes.action_entries
-        self.bonus.tune(entropy, progress)
+        self.bonus.tune(entropy, progress, MAX_ENTROPY)
         return {"replay_entropy": entropy}
 
     def value(self, state: Tensor, action: Tensor, target: bool = False) -> Tensor:

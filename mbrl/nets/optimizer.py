@@ -47,7 +47,9 @@ class Adam(Stateful):
             norm: Tensor = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
             self._move(self.parameters, grads, norm, learning_rate)
             if weight_decay:  # decoupled, as in AdamW
-                torch._foreach_mul_(self.parameters, 1 - learning_rate * weight_decay)
+                torch._foreach_mul_(
+                    self.parameters, 1 - learning_rate * weight_decay * norm.isfinite()
+                )
         return norm
 
     def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:

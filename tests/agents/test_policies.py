@@ -69,6 +69,14 @@ def test_dropout_uncertainty_is_larger_away_from_the_data(generator):
     assert far > 10 * near > 0
 
 
+def test_correlated_noise_keeps_its_deviation():
+    policy = make_learner("ppo").agent.policy
+    actor = make_actor(policy, np.random.default_rng(0), hold=0.7)
+    noise = np.array([actor(np.zeros(1, np.float32), None).action[0] for _ in range(5000)])
+    assert noise.std() == pytest.approx(1, abs=0.05)
+    assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.7, abs=0.03)
+
+
 def test_a_critic_with_a_prior_starts_from_the_mean_reward_for_ever():
     agent = make_learner("ppo", {"agent.critic_prior": True, "discount": 0.9}).agent
     agent.observe(make_batch(reward=[1, 3]))

@@ -28,9 +28,9 @@ def test_an_independent_counter_equals_the_logged_steps(kind):
 
 
 def test_the_discount_reaches_every_head_and_a_critic_that_the_learner_added():
-    run = Rounds({"method": "dyna-qprop", "episodes_ahead": 10, "real.warmup": 60}, heads=2)
+    run = Rounds({"method": "dyna-qprop", "episodes_ahead": 4, "real.warmup": 60}, heads=2)
     logged = run.round(Plan(), Plan())["agent/discount"]
-    assert [head.learner.q.discount for head in run.heads] == [logged] * 2 == [1 - 1 / 51.5] * 2
+    assert [head.learner.q.discount for head in run.heads] == [logged] * 2 == [1 - 1 / 60] * 2
 
 
 def test_cyber_rows_reach_only_the_bounded_simulation_buffer():

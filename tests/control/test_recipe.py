@@ -6,6 +6,7 @@ import torch
 
 import mbrl
 from mbrl.config import resolve
+from mbrl.config.derived import derived_discount
 from mbrl.config.files import differences, to_settings
 from mbrl.config.methods import METHODS
 from mbrl.control import Plan
@@ -51,29 +52,29 @@ def test_the_scale_of_the_reward_makes_no_difference(method):
 
 
 @pytest.mark.parametrize(
-    ("longest", "rows", "has_clock", "horizon"),
+    ("longest", "shown", "horizon"),
     [
-        (5, 10**6, False, 50),
-        (90, 10**6, False, 90),
-        (900, 2000, False, 100),
-        (10**5, 10**6, False, 1000 / 3),
-        (90, 0, True, 270),
-        (10**5, 0, True, 1000),
+        (5, {}, 50),
+        (800, {}, 400),
+        (10**5, {}, 1000),
+        (200, {"terminates": True}, 100),
+        (800, {"terminates": True}, 150),
+        (90, {"has_clock": True, "terminates": True}, 270),
+        (10**5, {"has_clock": True}, 1000),
     ],
 )
-def test_the_horizon_grows_with_the_data_to_an_episode_unless_it_is_chosen(
-    longest, rows, has_clock, horizon
-):
-    assert 1 / (1 - resolve().discount_for(longest, rows, has_clock)) == pytest.approx(horizon)
-    assert resolve({"discount": 0.9999}).discount_for(longest, rows, has_clock) == 0.9999
+def test_the_horizon_follows_the_episodes_unless_it_is_chosen(longest, shown, horizon):
+    assert 1 / (1 - derived_discount(resolve(), longest, **shown)) == pytest.approx(horizon)
+    assert derived_discount(resolve({"discount": 0.9999}), longest, **shown) == 0.9999
 
 
 def test_the_discount_in_force_is_logged():
     used = []
     look = [lambda training, row: used.append(training.agent.discount)]
-    run = train_tiny(settings={"task.args.max_episode_steps": 60}, callbacks=look)
+    settings = {"task.args.max_episode_steps": 30, "episodes_ahead": 2}
+    run = train_tiny(settings=settings, callbacks=look)
     assert [row["agent/discount"] for row in run.metrics[1:]] == used
-    assert used[-1] == pytest.approx(1 - 1 / 52.5)
+    assert used[-1] == pytest.approx(1 - 1 / 60)
 
 
 def test_the_noise_of_cyber_steps_follows_its_ramp():
@@ -149,6 +150,7 @@ def test_no_merit_is_lost_on_a_constant_or_on_a_given_reward(is_given, generator
 
 def test_with_a_useless_model_the_agent_learns_from_real_data(caplog):
     settings = {"model.hidden": [1], "model.first_updates": 20, "model.updates": 5}
+    settings |= {"model.linear": False}
     settings |= {"model.learning_rate": 1e-9, "cyber.batch": 500, "vg.updates": 1}
     settings |= {"schedule.real_share": 0.5, "eval.every": 9999, "agent.hidden": [32, 32]}
     run = mbrl.train(POINT, steps=3000, out="run", settings=settings, quiet=True)

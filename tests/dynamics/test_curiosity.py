@@ -41,7 +41,9 @@ def test_a_step_is_paid_for_the_disagreement_in_the_middle_of_its_span_if_that_i
     time, zeros = torch.arange(7.0)[:, None].expand(7, 2), torch.zeros(7, 2)
     chance = torch.tensor([0, 1]) * (time == 5)  # the second rollout ends a step early
     rollout = Rollout(*[zeros] * 10)._replace(state=time[..., None], chance=chance)
-    bonus = DisagreementBonus(weight=torch.tensor(3.0), usual=torch.tensor(2.0))
+    bonus = DisagreementBonus(weight=torch.tensor(3.0), usual=torch.tensor(0.5))
     paid = bonus.added_to(rollout, disagreement=lambda state, action: state[:, 0])
-    assert paid.reward[:, 0].tolist() == pytest.approx([0] * 5 + [3 * (6 / 8 - 0.5)] * 2)
-    assert not paid.reward[:, 1].any() and torch.equal(paid.reward, paid.mean_reward)
+    # The doubts 2 and 6 have the shares 1/2 and 3/4. The three that are reached average 7/12.
+    assert paid.reward[:, 0].tolist() == pytest.approx([-0.25] * 5 + [0.5] * 2)
+    assert paid.reward[:, 1].tolist() == pytest.approx([-0.25] * 5 + [0] * 2)
+    assert torch.equal(paid.reward, paid.mean_reward)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mbrl.data import Buffer
+from mbrl.data import Batch, Buffer
 from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.cyber import changes
 from mbrl.dynamics.fitting import Fitter, mixing_matrix
@@ -79,14 +79,15 @@ def test_a_state_may_pass_those_seen_but_no_reward_the_best_one(generator):
     assert far.next_state[:, 0].max() > 1.5 * data.next_observation[:, 0].max()
 
 
-@pytest.mark.parametrize(("rows_per_input", "decay"), [(0, 8), (1000, 8), (100, 8 * 300 / 1000)])
-def test_weight_decay_falls_as_rows_outnumber_the_inputs(rows_per_input, decay, generator):
-    settings = {"model.weight_decay": 8, "model.rows_per_input": rows_per_input}
-    ensemble = fitted_model(transitions(), settings | {"model.first_updates": 1}).ensemble
+@pytest.mark.parametrize(("copies", "decay"), [(1, 8), (5, 8), (20, 2)])
+def test_weight_decay_falls_past_five_thousand_rows(copies, decay, generator):
+    data, settings = transitions(), {"model.weight_decay": 8, "model.first_updates": 1}
+    ensemble = fitted_model(data, settings).ensemble
     weight = ensemble.net.weight0
     before = weight.detach().clone()
     Fitter(ensemble, generator).fit(
-        holding(transitions()), lambda *_: 0 * sum(w.sum() for w in ensemble.net.parameters())
+        holding(Batch.join([data] * copies)),
+        lambda *_: 0 * sum(w.sum() for w in ensemble.net.parameters()),
     )
     torch.testing.assert_close(weight, before * (1 - 0.01 * decay))
 

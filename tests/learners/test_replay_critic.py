@@ -69,7 +69,7 @@ def test_q_is_the_discounted_return():
 
 @pytest.mark.parametrize(
     ("least", "merit", "turns", "replays"),
-    [(0, 1, 5, 0), (0, 0.4, 2, 45), (0, 0, 1, 150), (1, 1, 5, 30)],
+    [(0, 1, 5, 0), (0, 0.4, 2, 75), (0, 0, 1, 250), (1, 1, 5, 50)],
 )
 def test_replays_take_the_place_of_the_lost_cyber_training(least, merit, turns, replays):
     due = quota(resolve({"real.replay": least}), Plan(real_share=0.00991), 250, merit)

@@ -121,8 +121,8 @@ def test_it_learns_a_choice_by_its_likelihood():
 def test_it_reaches_the_optimum_of_a_linear_quadratic_task(invert):
     # Riccati's equation P = 1 + γP/(1 + γP) gives P = 1.588, and the gain is P − 1.
     vg = value_gradient(exact_env(), {"vg.learning_rate": [0.01, 0], "vg.invert": invert})
-    for update in range(200):
-        vg.update(STARTS, update / 200)
+    for update in range(400):
+        vg.update(STARTS, update / 400)
     assert_close(vg.agent.policy.distribution(STARTS).mean, -0.588 * STARTS, atol=0.02, rtol=0)
 
 

@@ -213,7 +213,7 @@ def test_a_released_run_warm_starts_a_changed_task(termination):
             {
                 "method": "dyna-sac",
                 "settings": {"agent.activation": "hardswish", "agent.critic_prior": True}
-                | {"agent.critic_norm": True, "agent.overreach": 0.1},
+                | {"agent.policy_norm": True, "agent.critic_gated": True, "agent.overreach": 0.1},
             },
             "an agent of ppo is not one of sac",
         ),

@@ -15,12 +15,13 @@ from examples.my_callback import watch
 from examples.my_model import Linear
 from examples.my_policy import Residual
 from mbrl.agents import DeterministicPolicy, Policy
+from mbrl.agents.actors import make_actor
 from mbrl.cli import main
 from mbrl.config import resolve
 from mbrl.control import Plan, Schedule
 from mbrl.dynamics import Dynamics, Step
 from mbrl.learners import PPO, SAC, TD3
-from tests.helpers import assert_same_run, train_tiny
+from tests.helpers import LINE, assert_same_run, train_tiny
 
 
 class LateNetwork(Dynamics):
@@ -211,6 +212,15 @@ def test_a_subclass_inherits_defaults_and_checks_and_adds_its_own():
     with pytest.raises(mbrl.InputError, match=r"needs agent\.squash to be tanh.*not be negative"):
         resolve(chosen | {"agent.squash": "clip", "learner.args.margin": -1})
     assert train_tiny(method=Twin).config.real.random_warmup
+
+
+def test_a_policy_of_ones_own_holds_its_noise(generator):
+    actor = make_actor(Shifted(LINE, resolve(), generator), np.random.default_rng(0), 0.7)
+    acts = [actor(np.zeros(1, np.float32), None) for _ in range(3000)]
+    noise = np.array([act.action[0] for act in acts])
+    assert [act.on_policy for act in acts[1:]] == (np.diff(noise) != 0).tolist()
+    assert (noise.mean(), noise.std()) == pytest.approx((0.5, 1), abs=0.1)
+    assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(0.7, abs=0.04)
 
 
 def test_loaders_import_nothing_and_ask_for_the_class():

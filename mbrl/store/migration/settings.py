@@ -12,7 +12,7 @@ _RENAMED = {"episode_share": "episodes_ahead"}
 _REMOVED = {  # with the value that now always holds
     "max_stake": 0,
     "foresight": 1,
-    "real.noise_correlation": 0,
+    "model.rows_per_input": 0,
     "learner.trusted_rows": 0,
     "real.recent": 3000,
     "learner.value_weight": 0.5,

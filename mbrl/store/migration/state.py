@@ -7,6 +7,7 @@ import gymnasium as gym
 import torch
 
 from mbrl.config import Config
+from mbrl.config.derived import derived_discount
 from mbrl.config.files import flatten, from_toml, to_toml
 from mbrl.config.references import FROM_PYTHON
 from mbrl.config.resolve import validate
@@ -58,8 +59,7 @@ def _from_format_2(contents: State) -> State:
     kept = ("real_steps", "stopped", "callbacks", "log", "totals")
     return {key: contents[key] for key in kept} | {
         "format": 3,
-        "policy": policy
-        | {"discount": policy["discount"] or config.discount_for(longest, buffer.added)},
+        "policy": policy | {"discount": policy["discount"] or derived_discount(config, longest)},
         "best": None,
         "world": _weights(world),
         "heads": [_head(_weights(each), config) for each in trainers],
