@@ -16,6 +16,7 @@ from mbrl.nets.gated import GatedMLP
 from mbrl.nets.members import Members
 
 MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
+RARE_LOGIT = -3.0  # weight decay draws a termination's chance towards 0.05, and not towards a half
 STATE_MARGIN = 0.5  # how far a predicted state may leave the range seen so far, as a share of it
 _ONE, _MIN_LOG_STD = torch.tensor([1, MIN_LOG_STD], dtype=torch.float32)  # quicker than floats
 
@@ -82,6 +83,7 @@ class Ensemble(nn.Module):
         self.seen = nn.Buffer(torch.tensor([[torch.inf], [-torch.inf]]).repeat(1, targets))
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))
         self.high = nn.Buffer(torch.full((targets,), torch.inf))
+        self.prior_logit = nn.Buffer(torch.tensor(RARE_LOGIT))
         self.mixing = nn.Buffer(torch.eye(targets)) if settings.joint_noise else None
         self.linear = LinearFit(sizes[0], targets) if settings.linear else None
         self.to(generator.device)
@@ -142,7 +144,8 @@ class Ensemble(nn.Module):
         if spread:  # a sigmoid bounds it softly
             share = (raw_std + _ONE).sigmoid_()
             log_std = torch.add(_MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
-        return Prediction(mean, log_std, logit[..., 0] if self.learn_termination else None)
+        logit = logit[..., 0] + self.prior_logit if self.learn_termination else None
+        return Prediction(mean, log_std, logit)
 
     @torch.no_grad()
     def choose_elites(self, members: Tensor) -> None:
