@@ -48,8 +48,9 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "agent.policy_norm": True,
     "agent.critic_gated": True,
     "agent.momentum": 0.5,  # the policy moves so fast that an older gradient is stale
-    # Each round's policy also exploits that round's model errors. Their average does so less.
-    "agent.averaging": [1, 20, 40_000],
+    # Each round's policy exploits that round's model errors. Their average does so less, but over
+    # many rounds it mixes gaits, and falls.
+    "agent.averaging": [1, 4, 40_000],
     "discount": 0.999,
     "episodes_ahead": 0.5,
     "model.hidden": [112, 112, 112],
@@ -74,7 +75,7 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "learner.minibatch": 500,
     "learner.trace_decay": 0.85,
     "vg.rollouts": 128,
-    "vg.learning_rate": [2e-3, 4e-4, RAMP],
+    "vg.learning_rate": [2e-3, 1e-4, RAMP],
     "vg.temperature": 1.0,
     "vg.target_entropy": [0.25, -0.75, RAMP],
     # The model needs much noise to tell many actions apart. With few, as much would hide the goal.

@@ -81,6 +81,8 @@ class RealSource(Stateful):
             )
             sound.append(not task.has_blown_up)
             self.episode_return += reward
+            if terminated and self.is_whole:
+                self.debt = 0.0
             if terminated or truncated:
                 returns.append(self.episode_return)
                 lengths.append(task.episode_steps)
@@ -99,7 +101,8 @@ class RealSource(Stateful):
     def _is_cut(self, short: float) -> bool:
         """Short episodes show many starts, and whole ones what comes late.
 
-        Cut episodes pay for the late part of a whole one, and for the first in advance. One that
+        Cut episodes pay for the late part of a whole one, and for the first in advance. Nothing is
+        owed for one that terminates: a runner's late falls are what its model must see. One that
         drifts, as under a clock, shows something new at every step, and so goes on.
         """
         task = self.task

@@ -35,6 +35,7 @@ from mbrl.tasks import Spaces
 log = logging.getLogger("mbrl")
 KEPT_INITIAL_OBSERVATIONS = 200
 LINEAR_FIT_ROWS = HINT_ROWS = 2000
+HOPELESS_MERIT, HOPELESS_ROUNDS = 0.001, 10  # such a model is fitted only once in so many rounds
 
 
 class World(Stateful):
@@ -43,7 +44,7 @@ class World(Stateful):
     checkpoint_keys = (
         *("real_buffer", "initial_observations", "env", "generator", "stopwatch"),
         *("real_steps", "rounds", "given_rows", "resets", "longest_episode"),
-        *("merit", "score", "learned"),
+        *("merit", "unfitted_rows", "score", "learned"),
     )
     fresh: Batch  # the latest round's real rows
     fresh_slots: Tensor
@@ -67,6 +68,7 @@ class World(Stateful):
         self.real_steps = self.rounds = self.given_rows = self.resets = 0
         self.longest_episode = 0  # in decisions
         self.merit = 1.0  # the share of the planned cyber training that the model deserves
+        self.unfitted_rows = 0
         self.score: float | None = None
         self.learned: dict[str, float] = {}  # the metrics of the latest training
         self.is_given_learned = False
@@ -225,7 +227,14 @@ class World(Stateful):
         return prefixed("model", metrics)
 
     def fit_model(self) -> Metrics:
-        metrics = self._fit(self.fresh, self.fresh_slots)
+        metrics: Metrics = {}
+        if self.merit < HOPELESS_MERIT and self.rounds % HOPELESS_ROUNDS:
+            self.unfitted_rows += self.fresh.rows
+        elif self.unfitted_rows:
+            slots = self.real_buffer.newest_slots(self.unfitted_rows + self.fresh.rows)
+            metrics, self.unfitted_rows = self._fit(self.real_buffer.data.select(slots), slots), 0
+        else:
+            metrics = self._fit(self.fresh, self.fresh_slots)
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
             penalty, clock = self.config.offline.penalty * self.is_offline, self.episode_clock()

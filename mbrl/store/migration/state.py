@@ -50,6 +50,7 @@ def _from_format_2(contents: State) -> State:
         "initial_observations": torch.cat([unpack(s["initial_states"]["data"]) for s in sources]),
         "resets": sum(unpack(source["task"]["parts"][0]["progress"])[2] for source in sources),
         "longest_episode": longest,
+        "unfitted_rows": 0,
     }
     world |= {name: {"data": pack(value)} for name, value in facts.items()}
     if "parts" in world.get("env", {}) and len(buffer):
