@@ -227,20 +227,23 @@ class World(Stateful):
         return prefixed("model", metrics)
 
     def fit_model(self) -> Metrics:
-        metrics: Metrics = {}
-        if self.merit < HOPELESS_MERIT and self.rounds % HOPELESS_ROUNDS:
-            self.unfitted_rows += self.fresh.rows
-        elif self.unfitted_rows:
-            slots = self.real_buffer.newest_slots(self.unfitted_rows + self.fresh.rows)
-            metrics, self.unfitted_rows = self._fit(self.real_buffer.data.select(slots), slots), 0
-        else:
-            metrics = self._fit(self.fresh, self.fresh_slots)
+        metrics = self._fit_when_due()
         if self.env is not None:
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
             penalty, clock = self.config.offline.penalty * self.is_offline, self.episode_clock()
             bonuses = self._curiosity(self.env), self._disagreement_bonus(self.env)
             self.distortion = Distortion(penalty, noise_scale, clock, *bonuses)
         return prefixed("model", metrics)
+
+    def _fit_when_due(self) -> Metrics:
+        rows, slots = self.fresh, self.fresh_slots
+        if self.merit < HOPELESS_MERIT and self.rounds % HOPELESS_ROUNDS:
+            self.unfitted_rows += rows.rows
+            return {}
+        if self.unfitted_rows:
+            slots = self.real_buffer.newest_slots(self.unfitted_rows + rows.rows)
+            rows, self.unfitted_rows = self.real_buffer.data.select(slots), 0
+        return self._fit(rows, slots)
 
     def _fit(self, fresh: Batch, slots: Tensor) -> Metrics:
         if self.env is None:

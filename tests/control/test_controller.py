@@ -140,6 +140,14 @@ def test_short_episodes_alternate_with_whole_ones_and_still_bootstrap():
     assert rows.truncated.sum() == 10 and not rows.terminated.any()
 
 
+def test_no_episode_is_cut_while_whole_ones_terminate():
+    settings = {"task.id": "InvertedPendulum-v5", "task.args.max_episode_steps": 50}
+    run = Rounds(settings | {"real.episode_steps": 2})
+    run.head.real.debt = 0.0
+    rows = run.head.collect(Plan(), 100, 100).batch
+    assert rows.terminated.sum() > 5 and not rows.truncated[:-1].any()
+
+
 def test_more_rollouts_make_up_for_early_ends():
     def after_two_steps(state, action, following):
         calls.extend([1] * (len(state) in (10, 20)))  # other sizes are trials

@@ -201,3 +201,28 @@ def test_a2c_keeps_its_values_plausible_in_the_model_and_learns_reacher():
     run = mbrl.train("Reacher-v5", "dyna-a2c", 2500, 3, settings=settings, callbacks=[look])
     assert max(values) < 0  # as every reward is
     assert run.final_return > -10  # standing still earns -10.4
+
+
+def test_the_bonus_ends_with_the_first_termination():
+    (run := Rounds()).round(Plan())
+    assert run.world.distortion.bonus is not None
+    run.world.real_buffer.data.terminated[0] = True
+    run.round(Plan())
+    assert run.world.distortion.bonus is None
+
+
+@pytest.mark.parametrize(
+    ("merit", "real_share", "held"), [(1, 0.5, 0.8), (0.5, 0.5, 0.4), (1, 1, 0)]
+)
+def test_noise_is_held_as_far_as_the_model_teaches(merit, real_share, held):
+    run = Rounds({"real.noise_correlation": 0.8})
+    run.world.merit = merit
+    rows = run.head.collect(Plan(real_share=real_share), 1000, 1000).batch
+    assert 1 - rows.on_policy.float().mean().item() == pytest.approx(held, abs=0.04)
+
+
+def test_a_hopeless_model_is_seldom_fitted_but_to_every_row():
+    (run := Rounds({"steps": 999, "cyber.by_merit": False})).round(Plan())
+    run.world.merit = 0.0
+    assert ["model/loss" in run.round(Plan()) for _ in range(10)] == [False] * 9 + [True]
+    assert run.world.env.scaler.count == len(run.world.real_buffer) == 230

@@ -83,3 +83,9 @@ def test_a_run_that_replays_resumes_exactly(method):
     train_tiny(method=method, settings=settings, steps=50)
     assert_same_run(mbrl.resume("run", 70, quiet=True), straight, "eval")
     assert straight.metrics[-1]["real/replay_loss"] > 0
+
+
+def test_replays_ask_for_less_noise_than_a_model_does():
+    settings = {"vg.target_entropy": 0.6, "agent.initial_std": 0.5}  # an entropy of 0.5
+    learner = make_learner("dyna", settings)
+    assert replayed(bandit_batch(learner), learner, 4).bonus.temperature < 0.99
