@@ -88,7 +88,7 @@ def planning() -> Iterator[str]:
 
 def cyber() -> Iterator[str]:
     settings = PEERS_MODEL | {"schedule.kind": "no-cyber"}
-    settings |= {"model.gated": False, "model.joint_noise": False, "agent.hidden": [64, 64]}
+    settings |= {"model.gated": False, "model.linear": False, "agent.hidden": [64, 64]}
     controller = started("HalfCheetah-v5", settings=settings).controller
     env, generator = controller.world.env, controller.world.generator
     policy = controller.agent.policy

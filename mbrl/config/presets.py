@@ -57,7 +57,6 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "model.gated": True,
     "model.linear": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
-    "model.joint_noise": True,
     # A gait that has grown fast must keep a margin for what the model gets wrong.
     "model.noise_scale": [1, 1.5, 10_000],
     "model.members": 3,  # few large members predict better than many small ones at equal cost

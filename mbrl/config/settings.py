@@ -131,8 +131,6 @@ class ModelSettings(Section):
     """the networks learn only what an exact linear fit leaves"""
     probabilistic: bool = True
     """predict a Gaussian; otherwise a point, by squared error"""
-    joint_noise: bool = False
-    """the Gaussian's dimensions are correlated, as the model's errors are"""
     noise_scale: Ramp = (1.0,)
     """the agent trains under so many times the predicted noise"""
     target: Literal["change", "next"] = "change"

@@ -13,9 +13,8 @@ _OF_APPLIED_GRADIENTS = (
 )
 _OF_REPLAYS = ("offpolicy.updates_per_step", "offpolicy.minibatch", "offpolicy.target_rate")
 _OF_THE_ENSEMBLE = (
-    *("model.elites", "model.probabilistic", "model.joint_noise"),
+    *("model.elites", "model.probabilistic", "model.linear"),
     *("model.target", "model.scale_outputs", "model.holdout_every"),
-    "model.linear",
 )
 
 
@@ -31,7 +30,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
     if config.model.kind == "latent":
         idle += _OF_THE_ENSEMBLE
     if not config.model.probabilistic:
-        idle += ("model.noise_scale", "model.joint_noise")
+        idle += ("model.noise_scale",)
     if config.agent.squash != "tanh":
         idle += ("agent.overreach",)
     if not config.plan.enabled:

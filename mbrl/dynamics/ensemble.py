@@ -84,7 +84,6 @@ class Ensemble(nn.Module):
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))
         self.high = nn.Buffer(torch.full((targets,), torch.inf))
         self.prior_logit = nn.Buffer(torch.tensor(RARE_LOGIT))
-        self.mixing = nn.Buffer(torch.eye(targets)) if settings.joint_noise else None
         self.linear = LinearFit(sizes[0], targets) if settings.linear else None
         self.to(generator.device)
         self.choose_elites(torch.arange(settings.elites, device=generator.device))
@@ -163,7 +162,6 @@ class Ensemble(nn.Module):
         places = -(-rows // self.settings.elites) * self.settings.elites
         place = [torch.randperm(places, **random)[:rows] for _ in range(steps)]
         normal = torch.randn(steps, rows, self.target_size - 1, **random).mul_(scale)
-        normal = normal if self.mixing is None else normal @ self.mixing[:-1, :-1]
         normal = torch.constant_pad_nd(normal, (0, 1))
         return list(map(Noise, place, normal, torch.rand(steps, rows, **random)))
 

@@ -15,15 +15,6 @@ from mbrl.nets.compiling import compilable
 
 VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
 FEW_ROWS = 5000  # past these, the weight decay falls as a prior's weight does
-OUTLIER = 4.0  # deviations: no single row may decide a correlation
-MAX_CORRELATION = 0.99  # keeps the matrix positive definite
-
-
-def mixing_matrix(samples: Tensor) -> Tensor:
-    """M such that white noise @ M has unit variances and the correlations of [rows, dimensions]."""
-    correlation = torch.corrcoef(samples.T).nan_to_num(0) * MAX_CORRELATION  # NaN if constant
-    factor: Tensor = torch.linalg.cholesky(correlation.fill_diagonal_(1), upper=True)
-    return factor
 
 
 def _rows(buffer: Buffer, slots: Tensor) -> list[Tensor]:
@@ -65,7 +56,6 @@ class Fitter(Stateful):
             follow_average(self.ensemble.average, self.ensemble.net, span)
             total += loss.detach()
         self.fitted = True
-        self._correlate_noise(buffer)
         metrics: Metrics = {"loss": total / updates, "weight_decay": decay}
         return metrics | self._validate(buffer)
 
@@ -125,20 +115,6 @@ class Fitter(Stateful):
             state, action, *outcome, _ = _rows(buffer, slots[~buffer.data.terminated[slots]])
             inputs, targets = torch.cat([state, action], -1), ensemble.targets(state, *outcome)
             linear.update(inputs, targets, ensemble.input_scaler, ensemble.output_scaler)
-
-    @torch.no_grad()
-    def _correlate_noise(self, buffer: Buffer) -> None:
-        """One surprise, such as a contact, moves many observations together.
-
-        Independent noise would instead lead rollouts to states that the task cannot be in.
-        """
-        if self.ensemble.mixing is None:
-            return
-        slots = self.training_slots(buffer)
-        (mean, log_std, _), target, _ = self._predict(self.ensemble.average, *_rows(buffer, slots))
-        if log_std is not None:
-            scores = ((target - mean) / log_std.exp()).flatten(0, 1).clamp(-OUTLIER, OUTLIER)
-            self.ensemble.mixing.copy_(mixing_matrix(scores))
 
     @torch.no_grad()
     def _validate(self, buffer: Buffer) -> Metrics:

@@ -34,8 +34,7 @@ SHAPES = (
     *("agent.hidden", "agent.activation", "agent.squash", "agent.state_std", "agent.critic_norm"),
     *("agent.critic_prior", "model.hidden", "model.width_per_input", "model.activation"),
     *("model.gated", "model.members", "model.elites", "model.probabilistic", "model.target"),
-    *("model.joint_noise", "model.linear", "agent.overreach"),
-    *("agent.policy_norm", "agent.critic_gated"),
+    *("model.linear", "agent.overreach", "agent.policy_norm", "agent.critic_gated"),
 )
 
 

@@ -4,7 +4,7 @@ import torch
 from mbrl.data import Batch, Buffer
 from mbrl.dynamics import CyberEnv
 from mbrl.dynamics.cyber import changes
-from mbrl.dynamics.fitting import Fitter, mixing_matrix
+from mbrl.dynamics.fitting import Fitter
 from tests.helpers import fitted_model, holding, make_batch
 
 SCALES = torch.tensor([1e-3, 1e3])
@@ -54,21 +54,6 @@ def test_noise_is_learned_and_can_be_scaled(generator):
         [noise] = model.draw_noise(1, 2000, generator, scale)
         samples = model.step(torch.zeros(2000, 2), torch.zeros(2000, 1), noise).next_state
         assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3 * scale] * 2, rel=0.2)
-
-
-@pytest.mark.parametrize(("is_joint", "correlation"), [(True, 1), (False, 0)])
-def test_joint_noise_moves_together_what_the_task_moves_together(is_joint, correlation, generator):
-    ensemble = fitted_model(transitions(noise=0.3), {"model.joint_noise": is_joint})
-    samples = ensemble.step(torch.zeros(2000, 2), torch.zeros(2000, 1), generator).next_state
-    assert torch.corrcoef(samples.T)[0, 1] == pytest.approx(correlation, abs=0.1)
-    assert (samples / SCALES).std(0).tolist() == pytest.approx([0.3, 0.3], rel=0.2)
-
-
-def test_noise_can_be_mixed_like_opposite_and_constant_errors(generator):
-    error = torch.randn(100, generator=generator)
-    mixing = mixing_matrix(torch.stack([error, -2 * error, 0 * error], 1))
-    expected = torch.tensor([[1, -0.99, 0], [-0.99, 1, 0], [0, 0, 1]])
-    torch.testing.assert_close(mixing.T @ mixing, expected)
 
 
 def test_a_state_may_pass_those_seen_but_no_reward_the_best_one(generator):

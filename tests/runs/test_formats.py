@@ -11,6 +11,7 @@ from examples.my_policy import Residual
 from mbrl.cli import main
 from mbrl.config import methods
 from mbrl.store.checkpoint import read_checkpoint
+from mbrl.store.migration.settings import lost
 from tests.helpers import ROOT
 
 # What each run did for this observation, in the release that wrote it.
@@ -81,6 +82,10 @@ def test_it_says_once_which_of_its_settings_are_gone(caplog):
         mbrl.resume(run, steps, quiet=True)
     assert caplog.text.count("goes on without max_stake, foresight") == 1
     assert run.metrics[-1]["agent/discount"] == 0.98
+
+
+def test_a_run_without_a_model_misses_none_of_its_settings():
+    assert lost({"model.enabled": False, "vg.target_rate": 0.5, "max_stake": 1}) == ["max_stake"]
 
 
 def test_a_released_runs_episode_ends_are_inferred():

@@ -19,6 +19,7 @@ _REMOVED = {  # with the value that now always holds
     "vg.target_rate": 0.2,
     "vg.shared_bonus": False,
     "model.reward_margin": 0,
+    "model.joint_noise": False,
     "vg.max_grad_norm": 1,
     "ppo.value_clip": 0,
     "trpo.iterations": 10,
@@ -44,7 +45,9 @@ def completed(settings: Settings) -> Settings:
 
 def lost(settings: Settings) -> list[str]:
     """The removed settings that made a difference to a run."""
-    return [key for key, value in _REMOVED.items() if settings.get(key, value) != value]
+    idle = () if settings.get("model.enabled") else ("model.", "vg.")
+    changed = (key for key, value in _REMOVED.items() if settings.get(key, value) != value)
+    return [key for key in changed if not key.startswith(idle)]
 
 
 def recorded(info: Mapping[str, Any], found: Settings) -> Settings:

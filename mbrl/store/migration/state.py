@@ -128,6 +128,7 @@ def _weights(state: Any, terminates: bool = True) -> Any:
     if "input_scaler.std" in state and "seen" in state:
         new |= {f"average.{key}": weight for key, weight in _under(state, "net.").items()}
         new["prior_logit"] = torch.tensor(0.0)
+        new.pop("mixing", None)
     if "temperature" in state and "critic_optimizer" in state:  # a value gradient
         new["bonus"] = _part({"temperature": state["temperature"]})
     if "fitter" in state:
