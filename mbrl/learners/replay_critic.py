@@ -15,7 +15,8 @@ from mbrl.nets.optimizer import OPTIMIZERS
 
 RETURN_STEPS, POLICY_DELAY, MEMBERS = 3, 2, 2
 CRITIC_RATE, POLICY_RATE, WEIGHT_DECAY, MAX_GRAD_NORM = 1e-3, 3e-4, 0.1, 10.0
-MAX_DERIVED_DISCOUNT = 0.99  # from three steps at a time, a longer horizon is learned too slowly
+MAX_DERIVED_DISCOUNT = 0.97  # from three steps at a time, a longer horizon is learned too slowly
+RECENT_SHARE = 0.25  # of a batch
 MAX_ENTROPY = -0.5  # a model needs wide noise, but real returns under it say little of the policy
 
 
@@ -60,7 +61,7 @@ class ReplayCritic(Stateful):
         self.critic.discount = min(self.agent.discount, self.max_discount)
         data, log = replay.data, []
         for step in range(steps):
-            slots = replay.slots((self.settings.minibatch,), self.generator)
+            slots = replay.mixed_slots((self.settings.minibatch,), self.generator, RECENT_SHARE)
             rows = data.select(slots)
             log.append(self._fit(rows, *short_returns(data, slots, self.critic.discount)))
             if (steps - step) % POLICY_DELAY:
