@@ -81,7 +81,7 @@ class RealSource(Stateful):
             )
             sound.append(not task.has_blown_up)
             self.episode_return += reward
-            if terminated and self.is_whole:
+            if terminated and (self.is_whole or self.debt is None):
                 self.debt = 0.0
             if terminated or truncated:
                 returns.append(self.episode_return)
@@ -102,7 +102,7 @@ class RealSource(Stateful):
         """Short episodes show many starts, and whole ones what comes late.
 
         Cut episodes pay for the late part of a whole one, and for the first in advance. Nothing is
-        owed for one that terminates: a runner's late falls are what its model must see. One that
+        owed while they terminate: a runner's late falls are what its model must see. One that
         drifts, as under a clock, shows something new at every step, and so goes on.
         """
         task = self.task

@@ -67,7 +67,7 @@ class QProp(TRPO):
     def surrogate(self, batch: Batch, advantage: Tensor) -> Callable[[], Tensor]:
         centred, variant = advantage - advantage.mean(), self.config.qprop.variant
         surrogate = qprop_surrogate(self.agent.policy, self.action_value, batch, centred, variant)
-        scale = centred.std(correction=0) + 1e-8
+        scale = centred.std(correction=0).clamp(min=1e-8)
         return lambda: surrogate() / scale
 
     def action_value(self, state: Tensor, action: Tensor, target: bool = False) -> Tensor:

@@ -5,6 +5,7 @@ import torch
 from gymnasium.utils.env_checker import check_env
 
 import mbrl
+from mbrl.agents.actors import blind_actor
 from mbrl.control import Plan, TrainingProcessEnv
 from mbrl.tasks.termination import _RULES
 from tests.helpers import POINT, TINY, Rounds, assert_identical, flat, train_tiny, weights
@@ -141,11 +142,11 @@ def test_short_episodes_alternate_with_whole_ones_and_still_bootstrap():
 
 
 def test_no_episode_is_cut_while_whole_ones_terminate():
-    settings = {"task.id": "InvertedPendulum-v5", "task.args.max_episode_steps": 50}
-    run = Rounds(settings | {"real.episode_steps": 2})
-    run.head.real.debt = 0.0
-    rows = run.head.collect(Plan(), 100, 100).batch
-    assert rows.terminated.sum() > 5 and not rows.truncated[:-1].any()
+    run = Rounds({"task.id": "InvertedPendulum-v5"})
+    source, actor = run.head.real, blind_actor(run.world.spaces, np.random.default_rng(0))
+    assert source.collect(actor, 30, short=50).batch.terminated.any()
+    collected = source.collect(actor, 300, short=5)
+    assert collected.longest > 10 and not collected.batch.truncated[:-1].any()
 
 
 def test_more_rollouts_make_up_for_early_ends():
