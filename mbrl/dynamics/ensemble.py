@@ -143,8 +143,8 @@ class Ensemble(nn.Module):
         if spread:  # a sigmoid bounds it softly
             share = (raw_std + _ONE).sigmoid_()
             log_std = torch.add(_MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
-        logit = logit[..., 0] + self.prior_logit if self.learn_termination else None
-        return Prediction(mean, log_std, logit)
+        of_end = logit[..., 0] + self.prior_logit if self.learn_termination else None
+        return Prediction(mean, log_std, of_end)
 
     @torch.no_grad()
     def choose_elites(self, members: Tensor) -> None:
