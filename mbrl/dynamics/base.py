@@ -86,6 +86,12 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
         """The observation that a state stands for."""
         return state
 
+    def with_final_reward(
+        self, state: Tensor, action: Tensor, reward: Tensor, terminated: Tensor
+    ) -> Tensor:
+        """A step's reward, once the task's known rule has said where it terminates."""
+        return reward
+
     @classmethod
     def has_own_state(cls) -> bool:
         return cls.observe is not Dynamics.observe

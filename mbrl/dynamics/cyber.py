@@ -114,10 +114,11 @@ class CyberEnv(Stateful):
         seen, following = state, next_state
         if self.reads_observations:
             seen, following = self.model.decode(state), self.model.decode(next_state)
-        if self.reward is not None:
-            reward, mean_reward = self.reward(seen, action, following).float(), None
         if self.termination is not None:
             terminated, chance = self.termination(seen, action, following.detach()).bool(), None
+            reward = self.model.with_final_reward(state, action, reward, terminated)
+        if self.reward is not None:
+            reward, mean_reward = self.reward(seen, action, following).float(), None
         return Step(next_state, reward, terminated, chance, mean_reward)
 
     @property

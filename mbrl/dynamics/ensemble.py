@@ -48,7 +48,7 @@ class Ensemble(nn.Module):
     """The members' networks and their scalers.
 
     The input scaler covers (state, action) and the output scaler (state target, reward), each
-    dimension on its own. Where termination is learned, the reward is that of a step that goes on.
+    dimension on its own. The reward is that of a step that goes on.
     """
 
     def __init__(
@@ -91,7 +91,7 @@ class Ensemble(nn.Module):
     def observe(self, real: Batch) -> None:
         """Updates the scalers and the plausible range."""
         self.input_scaler.update(torch.cat([real.observation, real.task_action], -1))
-        reward, is_ordinary = real.reward, self.has_ordinary_reward(real.terminated)
+        reward, is_ordinary = real.reward, ~real.terminated
         if is_ordinary.any() or self.output_scaler.count:  # the others take the mean's place
             stand_in = reward[is_ordinary].mean().nan_to_num(float(self.output_scaler.mean[-1]))
             reward = reward.where(is_ordinary, stand_in)
@@ -106,9 +106,6 @@ class Ensemble(nn.Module):
         margin[-1] = 0  # or the policy chases rewards that the task never gives
         self.low.copy_(self.seen[0] - margin)
         self.high.copy_(self.seen[1] + margin)
-
-    def has_ordinary_reward(self, terminated: Tensor) -> Tensor:
-        return ~(terminated & self.learn_termination)
 
     def targets(self, state: Tensor, next_state: Tensor, reward: Tensor) -> Tensor:
         state_target = next_state - state if self.settings.target == "change" else next_state

@@ -42,7 +42,7 @@ class EnsembleModel(Dynamics):
         fitting = make_generator(config.seed, "fit", self.device)
         self.fitter = Fitter(ensemble, fitting)
         inputs = spaces.observation_size + spaces.action_size
-        self.final_reward = FinalReward(inputs, generator) if ensemble.learn_termination else None
+        self.final_reward = FinalReward(inputs, generator)
         self.terminates = False  # by a chance that it has learned, once a real step has
 
     def make_network(self, inputs: int, outputs: int) -> nn.Module:
@@ -65,14 +65,21 @@ class EnsembleModel(Dynamics):
     def fit(self, fresh: Batch, replay: RealBuffer) -> Metrics:
         self.ensemble.observe(fresh)
         metrics = self.fitter.fit(replay, self.loss)
-        if self.final_reward is not None:
-            slots = replay.data.terminated.nonzero()[:, 0]
-            ends = replay.data.select(slots[~self.fitter.is_held_out(slots)][-MAX_FINAL_ROWS:])
-            if ends.rows:
-                inputs = self.ensemble.inputs(ends.observation, ends.task_action)
-                self.final_reward.fit(inputs, ends.reward, self.generator)
-                self.terminates = True
+        slots = replay.data.terminated.nonzero()[:, 0]
+        ends = replay.data.select(slots[~self.fitter.is_held_out(slots)][-MAX_FINAL_ROWS:])
+        if ends.rows:
+            inputs = self.ensemble.inputs(ends.observation, ends.task_action)
+            self.final_reward.fit(inputs, ends.reward, self.generator)
+            self.terminates = self.ensemble.learn_termination
         return metrics
+
+    def with_final_reward(
+        self, state: Tensor, action: Tensor, reward: Tensor, terminated: Tensor
+    ) -> Tensor:
+        if self.final_reward.statistics is None:
+            return reward
+        final = self.final_reward.predict(self.ensemble.inputs(state, action), reward)
+        return final.where(terminated, reward)
 
     def draw_noise(
         self, steps: int, rows: int, generator: Generator, scale: float
@@ -89,7 +96,7 @@ class EnsembleModel(Dynamics):
             [noise] = ensemble.draw_noise(1, len(state), noise, 1.0)
         inputs = ensemble.inputs(state, action)
         next_state, reward, logit = ensemble.sample(state, inputs, noise, member)
-        if logit is None or self.final_reward is None or not self.terminates:
+        if logit is None or not self.terminates:
             return Step(next_state, reward, torch.zeros_like(reward, dtype=torch.bool))
         chance, final = logit.sigmoid(), self.final_reward.predict(inputs, reward)
         terminated = noise.uniform < chance
@@ -109,7 +116,7 @@ class EnsembleModel(Dynamics):
         inputs = self.ensemble.inputs(state, action)
         mean, _, logit = self.ensemble.predict(inputs)
         outcome = self.ensemble.outcome(state, mean)
-        if logit is None or self.final_reward is None or not self.terminates:
+        if logit is None or not self.terminates:
             return outcome, torch.zeros_like(outcome[..., 0])
         reward, chance = outcome[..., -1], logit.sigmoid()
         reward = reward.lerp(self.final_reward.predict(inputs, reward), chance)

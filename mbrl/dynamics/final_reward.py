@@ -15,7 +15,8 @@ class FinalReward(Stateful):
     """A prize, a fine or a payout is rare, and has a size and a cause of its own.
 
     One network for all rewards would smear it over the steps nearby, and lose the small ones
-    beside it. This one learns from the terminal rows alone.
+    beside it. An agent would then stop short of a prize, and collect the smear.
+    This one learns from the terminal rows alone.
     """
 
     checkpoint_keys = ("net", "optimizer", "statistics")

@@ -84,8 +84,8 @@ class Fitter(Stateful):
         # Given data may lack what follows a termination, and then repeats the observation.
         is_lost = (terminated & (next_state == state).all(-1))[..., None]
         target[..., :-1] = prediction.mean[..., :-1].detach().where(is_lost, target[..., :-1])
-        if ensemble.learn_termination:  # a final reward is learned apart, so here it is no error
-            target[..., -1] = prediction.mean[..., -1].detach().where(terminated, target[..., -1])
+        # A final reward is learned apart, so here it is no error.
+        target[..., -1] = prediction.mean[..., -1].detach().where(terminated, target[..., -1])
         return prediction, target, terminated
 
     def loss(self, buffer: Buffer, slots: Tensor) -> Tensor:

@@ -60,9 +60,7 @@ def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
         if list(saved) == ["random"]:
             return new
         kept = {key: new[key] for key in ("members",) if key in new}
-        if "final_reward" in new and ("parts" in new["final_reward"]) != (
-            "parts" in saved.get("final_reward", ())
-        ):
+        if "final_reward" in new and "final_reward" not in saved:
             kept |= {key: new[key] for key in ("final_reward", "terminates")}
         return {key: _adapted(item, new.get(key), resizes) for key, item in saved.items()} | kept
     if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):

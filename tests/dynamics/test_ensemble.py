@@ -139,13 +139,14 @@ def test_a_rare_reward_keeps_its_mean(prize, generator):
     assert step.reward.mean().item() == pytest.approx(data.reward.mean().item(), rel=0.3)
 
 
-def test_a_payout_at_the_end_is_learned_apart_from_the_small_rewards(generator):
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_a_payout_at_the_end_is_learned_apart_from_the_small_rewards(has_rule, generator):
     data = transitions(2000)
     ends, small = data.observation[:, 1] > 2 * SCALES[1], data.task_action[:, 0]
     data = data._replace(terminated=ends, reward=small + 500 * ends)
-    step = fitted_model(data, learn_termination=True).step(
-        data.observation, data.task_action, generator
-    )
+    model = fitted_model(data, learn_termination=not has_rule)
+    env = CyberEnv(model, termination=(lambda *transition: ends) if has_rule else None)
+    step = env.step(data.observation, data.task_action, generator)
     assert (step.reward - small)[~step.terminated].abs().mean() < 0.05
     assert step.reward[step.terminated].mean() == pytest.approx(500, abs=2)
 
