@@ -14,7 +14,8 @@ from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
 VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
-FEW_ROWS = 5000  # past these, the weight decay falls as a prior's weight does
+# Past so many rows per weight of a layer, the weight decay falls as a prior's weight does.
+ROWS_PER_WEIGHT = 0.4
 
 
 def _rows(buffer: Buffer, slots: Tensor) -> list[Tensor]:
@@ -46,7 +47,8 @@ class Fitter(Stateful):
         settings, loss_of = self.settings, loss_of or self.loss
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
-        decay = settings.weight_decay * min(1, FEW_ROWS / len(buffer))
+        few_rows = ROWS_PER_WEIGHT * max(settings.hidden) ** 2
+        decay = settings.weight_decay * min(1, few_rows / len(buffer))
         span = settings.averaging if self.fitted else 1
         fall = 0.9 if span == 1 else 0  # either that or the average quiets the steps' noise
         self._fit_linear(buffer)
