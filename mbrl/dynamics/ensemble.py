@@ -18,7 +18,6 @@ from mbrl.nets.members import Members
 MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
 RARE_LOGIT = -3.0  # weight decay draws a termination's chance towards 0.05, and not towards a half
 STATE_MARGIN = 0.5  # how far a predicted state may leave the range seen so far, as a share of it
-_ONE, _MIN_LOG_STD = torch.tensor([1, MIN_LOG_STD], dtype=torch.float32)  # quicker than floats
 
 
 class Prediction(NamedTuple):
@@ -138,8 +137,8 @@ class Ensemble(nn.Module):
             mean = mean + inputs @ self.linear.weight
         log_std = None
         if spread:  # a sigmoid bounds it softly
-            share = (raw_std + _ONE).sigmoid_()
-            log_std = torch.add(_MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
+            share = (raw_std + 1).sigmoid_()
+            log_std = torch.add(MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
         of_end = logit[..., 0] + self.prior_logit if self.learn_termination else None
         return Prediction(mean, log_std, of_end)
 

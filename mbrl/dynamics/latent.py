@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, embedding
 
 from mbrl.config import Config
 from mbrl.data import Batch, Metrics, RealBuffer
@@ -130,7 +130,8 @@ class LatentModel(Dynamics):
         # A stretch's first row has lost its past, so it is never drawn.
         drawn = torch.randint(count, len(state), (rows,), generator=generator, device=self.device)
         slot, change = slots.flatten()[drawn], change[drawn] / self.scales.pace
-        inputs = self._inputs(state.index_select(0, drawn), data.task_action[slot])
+        state = embedding(drawn, state)  # indexing would sum its gradient in any order on a GPU
+        inputs = self._inputs(state, data.task_action[slot])
         outputs = self.learning.ensemble(inputs.unflatten(0, (self.members, -1)))
         mean, log_std, reward, logit = self._split(outputs.flatten(0, 1))
         # Given data may lack what follows a termination, and then repeats the observation.
@@ -140,8 +141,8 @@ class LatentModel(Dynamics):
         of_reward = (reward - self.scales.reward.scale(data.reward[slot])).square().mean()
         of_end = 0.25 * self.terminates * binary_cross_entropy_with_logits(logit, ended.float())
         shown = slice(math.ceil(DRAWN_SHARE * rows))
-        seen = data.observation[slot[shown]]
-        of_images = IMAGE_WEIGHT * self.learning.coder.loss(seen, code[drawn[shown]], generator)
+        seen, own = data.observation[slot[shown]], state[shown, : self.size]
+        of_images = IMAGE_WEIGHT * self.learning.coder.loss(seen, own, generator)
         return torch.stack([of_change, of_reward, of_end, of_images]), code
 
     def _along(self, data: Batch, slots: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:

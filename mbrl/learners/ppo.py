@@ -63,7 +63,7 @@ class PPO(Learner):
     def epoch(self, columns: tuple[Tensor, ...], progress: float) -> Metrics:
         policy_rate = annealed(self.settings.learning_rate, progress)
         critic_rate = annealed(self.settings.critic_learning_rate, progress)
-        entropy_weight = torch.tensor(annealed(self.settings.entropy, progress))
+        entropy_weight = columns[0].new_tensor(annealed(self.settings.entropy, progress))
         seen = []
         for rows in self.minibatches(*columns):
             policy_loss, critic_loss, ratio = self.losses(rows, entropy_weight)
