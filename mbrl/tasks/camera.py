@@ -1,5 +1,6 @@
 """Images of a MuJoCo task, drawn without a display."""
 
+import atexit
 import ctypes.util
 import importlib
 import os
@@ -48,6 +49,7 @@ class Camera:
                 f"task.pixels needs a renderer: {INSTALL}. It raised {describe(error)}"
             ) from error
         self.close = weakref.finalize(self, _free, self.gl, self.context)
+        atexit.register(self.close)  # or EGL would shut down first
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self.context)
         self.scene, self.options = mujoco.MjvScene(model, MAX_SHAPES), mujoco.MjvOption()
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):

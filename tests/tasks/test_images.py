@@ -147,3 +147,16 @@ def test_without_a_renderer_the_package_is_named():
     bare = {k: v for k, v in os.environ.items() if k != "DISPLAY"} | {"MUJOCO_GL": "disable"}
     done = python("-m", "mbrl", "train", "Hopper-v5", "--task.pixels", "16", env=bare)
     assert done.returncode == 2 and "libosmesa6" in done.stderr
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("EGL"), reason="needs libegl1")
+def test_a_camera_that_is_left_open_ends_quietly_under_egl():
+    script = """
+import weakref, gymnasium as gym
+from mbrl.tasks.camera import Camera
+earlier = weakref.finalize(gym, int)  # as any library may have made one
+camera = Camera(gym.make("Hopper-v5"), 16)
+assert camera().std() > 0
+"""
+    done = python("-c", script, env=os.environ | {"MUJOCO_GL": "egl"})
+    assert done.returncode == 0 and "Traceback" not in done.stderr
