@@ -1,4 +1,4 @@
-"""A default round's CPU time, plain and compiled, beside another checkout's.
+"""A default round's time: plain and compiled, beside another checkout's, and on a GPU.
 
 BESIDE names that checkout. Each variant has a process, and they take their rounds in turn.
 """
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 ROUNDS, TASK = int(os.environ.get("ROUNDS", 30)), os.environ.get("TASK", "HalfCheetah-v5")
 WORKER = """
@@ -24,7 +25,7 @@ with process_settings(1):
     for _ in sys.stdin:
         print(json.dumps(training.advance()), flush=True)
 """
-PHASES = ("cpu", "model", "cyber", "vg", "tracking")
+PHASES = ("wall", "model", "cyber", "vg", "tracking")
 
 
 def _start(folder: str, **settings: object) -> subprocess.Popen[str]:
@@ -44,6 +45,9 @@ def _seconds(worker: subprocess.Popen[str]) -> list[float]:
 def rounds() -> Iterator[str]:
     workers = {"beside": _start(os.environ["BESIDE"])} if "BESIDE" in os.environ else {}
     workers |= {"plain": _start("."), "compiled": _start(".", compile=True)}
+    if torch.cuda.is_available():
+        workers["GPU"] = _start(".", device="cuda")
+        workers["GPU, compiled"] = _start(".", device="cuda", compile=True)
     totals = [[_seconds(worker) for worker in workers.values()] for _ in range(2 + ROUNDS)]
     each_round = np.diff(totals[1:], axis=0)  # [rounds, variants, phases]
     for index, (name, worker) in enumerate(workers.items()):
