@@ -271,7 +271,8 @@ class World(Stateful):
             return None
         rows = self.replay().sample(LANDMARKS, self.generator)
         usual = env.disagreement(rows.observation, rows.task_action).median()
-        unit = env.scaler.magnitude[-1].minimum(5 * env.scaler.std[-1])  # whatever the offset
+        reward = env.mean(rows.observation, rows.task_action).reward  # without its luck
+        unit = reward.square().mean().sqrt().minimum(5 * reward.std())  # whatever the offset
         return DisagreementBonus(weight * unit, usual) if usual > 0 else None
 
     @property

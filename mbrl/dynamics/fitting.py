@@ -14,8 +14,7 @@ from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
 VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
-# Past so many rows per weight of a layer, the weight decay falls as a prior's weight does.
-ROWS_PER_WEIGHT = 0.4
+ROWS_PER_WEIGHT = 0.4  # of a layer; so few rows need all the weight decay
 
 
 def _rows(buffer: Buffer, slots: Tensor) -> list[Tensor]:
@@ -47,8 +46,7 @@ class Fitter(Stateful):
         settings, loss_of = self.settings, loss_of or self.loss
         updates = settings.updates if self.fitted else settings.first_updates
         total = torch.zeros((), device=buffer.device)
-        few_rows = ROWS_PER_WEIGHT * max(settings.hidden) ** 2
-        decay = settings.weight_decay * min(1, few_rows / len(buffer))
+        decay = settings.weight_decay * self._room_to_overfit(buffer)
         span = settings.averaging if self.fitted else 1
         fall = 0.9 if span == 1 else 0  # either that or the average quiets the steps' noise
         self._fit_linear(buffer)
@@ -60,6 +58,15 @@ class Fitter(Stateful):
         self.fitted = True
         metrics: Metrics = {"loss": total / updates, "weight_decay": decay}
         return metrics | self._validate(buffer)
+
+    @torch.no_grad()
+    def _room_to_overfit(self, buffer: Buffer) -> float:
+        """From 0 to 1. It falls with the rows as a prior's weight does, unless rewards are luck."""
+        settings = self.settings
+        slots = buffer.slots((settings.members, settings.batch), self.generator)
+        prediction, target, _ = self._predict(self.ensemble.average, *_rows(buffer, slots))
+        luck = float((prediction.mean - target)[..., -1].square().mean())
+        return min(1, max(ROWS_PER_WEIGHT * max(settings.hidden) ** 2 / len(buffer), luck))
 
     def training_slots(self, buffer: Buffer) -> Tensor:
         """Each member's own draw, [members, batch]. A held-out slot gives way to a neighbour."""

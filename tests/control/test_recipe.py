@@ -188,7 +188,8 @@ def test_the_usual_disagreement_is_that_on_real_rows_and_a_lone_member_earns_no_
         each.round(Plan())
     rows, bonus = run.world.real_buffer.data, run.world.distortion.bonus
     usual = run.world.env.disagreement(rows.observation, rows.task_action).median()
-    size = min(rows.reward.square().mean().sqrt(), 2 * rows.reward.std())
+    expected = run.world.env.mean(rows.observation, rows.task_action).reward
+    size = min(expected.square().mean().sqrt(), 5 * expected.std())
     assert [*map(float, bonus)] == pytest.approx([0.3 * size.item(), usual.item()], rel=0.1)
     assert lone.world.distortion.bonus is None
 

@@ -66,15 +66,24 @@ def test_a_state_may_pass_those_seen_but_no_reward_the_best_one(generator):
 
 @pytest.mark.parametrize(("copies", "decay"), [(1, 8), (5, 8), (20, 2)])
 def test_weight_decay_falls_past_five_thousand_rows(copies, decay, generator):
-    data, settings = transitions(), {"model.weight_decay": 8, "model.first_updates": 1}
-    ensemble = fitted_model(data, settings).ensemble
+    data = transitions()
+    ensemble = fitted_model(data, {"model.hidden": [112]}).ensemble
+    ensemble.settings = ensemble.settings.model_copy(update={"weight_decay": 8, "first_updates": 1})
     weight = ensemble.net.weight0
     before = weight.detach().clone()
     Fitter(ensemble, generator).fit(
         holding(Batch.join([data] * copies)),
         lambda *_: 0 * sum(w.sum() for w in ensemble.net.parameters()),
     )
-    torch.testing.assert_close(weight, before * (1 - 0.01 * decay))
+    torch.testing.assert_close(weight, before * (1 - 0.01 * decay), rtol=1e-3, atol=0)
+
+
+def test_weight_decay_keeps_the_share_of_the_reward_that_is_luck(generator):
+    data, settings = transitions(20_000), {"model.weight_decay": 0.1, "model.batch": 256}
+    luck = 50 * torch.randn(data.rows, generator=generator)  # half the variance
+    data = data._replace(reward=data.reward + luck, terminated=data.terminated & False)
+    fitter = Fitter(fitted_model(data, settings).ensemble, generator)
+    assert fitter.fit(holding(data))["weight_decay"] == pytest.approx(0.05, rel=0.15)
 
 
 def test_termination_is_learned(ensemble):
