@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mbrl.config.presets import Settings
 from mbrl.config.settings import Config
 
-MIN_HORIZON, MORTAL_HORIZON, TIMED_REACH = 50, 150, 6
+MIN_HORIZON, WARY_HORIZON, TIMED_REACH = 50, 150, 6
 RULES = {  # the rule's own setting, and the one that it bounds
     "episodes_ahead": "discount",
     "model.width_per_input": "model.hidden",
@@ -24,7 +24,11 @@ def lifted_rules(given: Iterable[str]) -> Settings:
 
 
 def derived_discount(
-    config: Config, longest_episode: int, terminates: bool = False, has_clock: bool = False
+    config: Config,
+    longest_episode: int,
+    limit: int | None = None,
+    terminates: bool = False,
+    has_clock: bool = False,
 ) -> float:
     """The longer the horizon, the more a fall costs, and the less an agent dares to run.
 
@@ -36,7 +40,9 @@ def derived_discount(
     if has_clock:
         horizon *= TIMED_REACH
     elif terminates:
-        horizon = min(horizon, MORTAL_HORIZON)
+        horizon = min(horizon, WARY_HORIZON)
+    elif limit:  # the first episodes are cut, and under their horizon a body would dive for reward
+        horizon = max(horizon, min(config.episodes_ahead * limit, WARY_HORIZON))
     return min(config.discount, 1 - 1 / max(MIN_HORIZON, horizon))
 
 

@@ -120,8 +120,11 @@ class World(Stateful):
 
     @property
     def discount(self) -> float:
-        has_clock = self.episode_clock() is not None
-        return derived_discount(self.config, self.longest_episode, self.has_terminated, has_clock)
+        return self._discount(self.episode_clock() is not None)
+
+    def _discount(self, has_clock: bool) -> float:
+        known = (self.longest_episode, self.most_decisions, self.has_terminated, has_clock)
+        return derived_discount(self.config, *known)
 
     @property
     def has_terminated(self) -> bool:
@@ -131,8 +134,7 @@ class World(Stateful):
         if self.env is None or self._has_own_state or not len(self.real_buffer):
             return None
         known = (self.env.scaler, self.initial_observations, self.most_decisions)
-        discount = derived_discount(self.config, self.longest_episode, has_clock=True)
-        return find_clock(self.real_buffer.data, *known, discount)
+        return find_clock(self.real_buffer.data, *known, self._discount(has_clock=True))
 
     def take_in(self, pieces: Sequence[Collected | None], leader: int) -> Metrics:
         """One piece for each copy of the task."""
