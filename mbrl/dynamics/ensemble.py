@@ -10,13 +10,12 @@ from torch import Generator, Tensor, nn
 from mbrl.config.settings import ModelSettings
 from mbrl.data import Batch, Scaler
 from mbrl.data.scaler import RESOLUTION
-from mbrl.dynamics.linear import LinearFit
+from mbrl.dynamics.linear import LinearChance, LinearFit
 from mbrl.nets import MLP
 from mbrl.nets.gated import GatedMLP
 from mbrl.nets.members import Members
 
 MIN_LOG_STD, MAX_LOG_STD = -6.0, 1.0
-RARE_LOGIT = -3.0  # weight decay draws a termination's chance towards 0.05, and not towards a half
 STATE_MARGIN = 0.5  # how far a predicted state may leave the range seen so far, as a share of it
 
 
@@ -82,8 +81,8 @@ class Ensemble(nn.Module):
         self.seen = nn.Buffer(torch.tensor([[torch.inf], [-torch.inf]]).repeat(1, targets))
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))
         self.high = nn.Buffer(torch.full((targets,), torch.inf))
-        self.prior_logit = nn.Buffer(torch.tensor(RARE_LOGIT))
         self.linear = LinearFit(sizes[0], targets) if settings.linear else None
+        self.chance = LinearChance(sizes[0]) if settings.linear and learn_termination else None
         self.to(generator.device)
         self.choose_elites(torch.arange(settings.elites, device=generator.device))
 
@@ -139,7 +138,9 @@ class Ensemble(nn.Module):
         if spread:  # a sigmoid bounds it softly
             share = (raw_std + 1).sigmoid_()
             log_std = torch.add(MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
-        of_end = logit[..., 0] + self.prior_logit if self.learn_termination else None
+        of_end = logit[..., 0] if self.learn_termination else None
+        if self.chance is not None:
+            of_end = of_end + self.chance.logit(inputs)
         return Prediction(mean, log_std, of_end)
 
     @torch.no_grad()

@@ -13,7 +13,7 @@ from mbrl.nets import Soap
 from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
-VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
+VALIDATION_ROWS, CHANCE_ROWS, LINEAR_BATCHES = 1000, 10_000, 4
 ROWS_PER_WEIGHT = 0.4  # of a layer; so few rows need all the weight decay
 
 
@@ -50,6 +50,7 @@ class Fitter(Stateful):
         span = settings.averaging if self.fitted else 1
         fall = 0.9 if span == 1 else 0  # either that or the average quiets the steps' noise
         self._fit_linear(buffer)
+        self._fit_chance(buffer)
         for update in range(updates):
             loss = loss_of(buffer, self.training_slots(buffer))
             self.optimizer.step(loss, settings.learning_rate * (1 - fall * update / updates), decay)
@@ -61,11 +62,16 @@ class Fitter(Stateful):
 
     @torch.no_grad()
     def _room_to_overfit(self, buffer: Buffer) -> float:
-        """From 0 to 1. It falls with the rows as a prior's weight does, unless rewards are luck."""
+        """From 0 to 1. It falls with the rows as a prior's weight does, but not below the luck."""
         settings = self.settings
         slots = buffer.slots((settings.members, settings.batch), self.generator)
-        prediction, target, _ = self._predict(self.ensemble.average, *_rows(buffer, slots))
-        luck = float((prediction.mean - target)[..., -1].square().mean())
+        (mean, _, logit), target, ended = self._predict(
+            self.ensemble.average, *_rows(buffer, slots)
+        )
+        # The share of the variance that is missed, in the reward or in the termination.
+        luck = float((mean - target)[..., -1].square().mean())
+        if logit is not None and (variance := ended.float().var()) > 0:
+            luck = max(luck, float((logit.sigmoid() - ended.float()).square().mean() / variance))
         return min(1, max(ROWS_PER_WEIGHT * max(settings.hidden) ** 2 / len(buffer), luck))
 
     def training_slots(self, buffer: Buffer) -> Tensor:
@@ -124,6 +130,12 @@ class Fitter(Stateful):
             state, action, *outcome, _ = _rows(buffer, slots[~buffer.data.terminated[slots]])
             inputs, targets = torch.cat([state, action], -1), ensemble.targets(state, *outcome)
             linear.update(inputs, targets, ensemble.input_scaler, ensemble.output_scaler)
+
+    def _fit_chance(self, buffer: Buffer) -> None:
+        if (chance := self.ensemble.chance) is not None:
+            slots = torch.randperm(len(buffer), generator=self.generator, device=buffer.device)
+            state, action, *_, ended = _rows(buffer, slots[~self.is_held_out(slots)][:CHANCE_ROWS])
+            chance.fit(self.ensemble.inputs(state, action), ended)
 
     @torch.no_grad()
     def _validate(self, buffer: Buffer) -> Metrics:

@@ -60,7 +60,7 @@ def test_a_state_may_pass_those_seen_but_no_reward_the_best_one(generator):
     data = transitions()
     ensemble = fitted_model(data, {"model.first_updates": 100})
     far = ensemble.step(data.observation * 10, data.task_action, generator)
-    assert far.reward.max() == data.reward.max()
+    assert far.reward.max() == data.reward[~data.terminated].max()
     assert far.next_state[:, 0].max() > 1.5 * data.next_observation[:, 0].max()
 
 

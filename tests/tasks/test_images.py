@@ -158,5 +158,5 @@ earlier = weakref.finalize(gym, int)  # as any library may have made one
 camera = Camera(gym.make("Hopper-v5"), 16)
 assert camera().std() > 0
 """
-    done = python("-c", script, env=os.environ | {"MUJOCO_GL": "egl"})
+    done = python("-c", script, env=os.environ | {"MUJOCO_GL": "egl", "PYOPENGL_PLATFORM": "egl"})
     assert done.returncode == 0 and "Traceback" not in done.stderr

@@ -127,7 +127,6 @@ def _weights(state: Any, terminates: bool = True) -> Any:
         new[f"{scaler}mean_counts"] = torch.tensor(True)
     if "input_scaler.std" in state and "seen" in state:
         new |= {f"average.{key}": weight for key, weight in _under(state, "net.").items()}
-        new["prior_logit"] = torch.tensor(0.0)
         new.pop("mixing", None)
     if "temperature" in state and "critic_optimizer" in state:  # a value gradient
         new["bonus"] = _part({"temperature": state["temperature"]})
