@@ -65,9 +65,8 @@ class Fitter(Stateful):
         """From 0 to 1. It falls with the rows as a prior's weight does, but not below the luck."""
         settings = self.settings
         slots = buffer.slots((settings.members, settings.batch), self.generator)
-        (mean, _, logit), target, ended = self._predict(
-            self.ensemble.average, *_rows(buffer, slots)
-        )
+        rows = _rows(buffer, slots)
+        (mean, _, logit), target, ended = self._predict(self.ensemble.average, *rows)
         # The share of the variance that is missed, in the reward or in the termination.
         luck = float((mean - target)[..., -1].square().mean())
         if logit is not None and (variance := ended.float().var()) > 0:

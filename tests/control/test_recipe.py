@@ -56,6 +56,9 @@ def test_the_scale_of_the_reward_makes_no_difference(method):
     [
         (5, {}, 50),
         (800, {}, 400),
+        (40, {"limit": 1000}, 150),
+        (40, {"limit": 200}, 100),
+        (40, {"limit": 1000, "terminates": True}, 50),
         (10**5, {}, 1000),
         (200, {"terminates": True}, 100),
         (800, {"terminates": True}, 150),

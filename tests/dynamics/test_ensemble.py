@@ -86,6 +86,13 @@ def test_weight_decay_keeps_the_share_of_the_reward_that_is_luck(generator):
     assert fitter.fit(holding(data))["weight_decay"] == pytest.approx(0.05, rel=0.15)
 
 
+def test_weight_decay_stays_while_terminations_are_luck(generator):
+    data, settings = transitions(20_000), {"model.weight_decay": 0.1, "model.batch": 256}
+    data = data._replace(terminated=torch.rand(data.rows, generator=generator) < 0.1)
+    fitter = Fitter(fitted_model(data, settings, learn_termination=True).ensemble, generator)
+    assert fitter.fit(holding(data))["weight_decay"] == pytest.approx(0.1, rel=0.1)
+
+
 def test_termination_is_learned(ensemble):
     new = transitions(seed=1)
     predicted = ensemble.mean(new.observation, new.task_action).terminated
