@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record parts longer effort learners suite small]
+python analysis/redraw.py [record parts learners suite small]
 """
 
 import sys
@@ -58,14 +58,6 @@ def beside_default(curves: pd.DataFrame) -> pd.DataFrame:
     return finals(curves).join(pd.Series(p, name="p"), on=["task", "method"])
 
 
-def beside_record(curves: pd.DataFrame) -> pd.DataFrame:
-    """The same, against the runs of record.toml or suite.toml after as many steps."""
-    default = load("record", "suite")
-    default = default[default["task"].isin(curves["task"])]
-    default = default[default["real_steps"] <= curves["real_steps"].max()]
-    return beside_default(pd.concat([default, curves]))
-
-
 def record() -> None:
     curves = load("record")
     peers = load("sb3-cheetah-ppo", "sb3-cheetah-sac", "sb3-hopper-ppo", "sb3-hopper-sac")
@@ -80,25 +72,7 @@ def record() -> None:
 
 
 def parts() -> None:
-    learned = load("learned-termination").assign(method="learned termination")
-    show("A learned termination", beside_record(learned))
-    show("Without one part", beside_record(load("ablation")))
-
-
-def longer() -> None:
-    curves = load("longer")
-    budget = curves.groupby("task")["real_steps"].transform("max") / 3
-    for times in (1, 2, 3):
-        show(f"At {times} times the budget", finals(curves[curves["real_steps"] <= times * budget]))
-    efforts = load("effort")
-    efforts = efforts[efforts["task"].isin(curves["task"])]
-    show("Effort", beside_default(pd.concat([curves[curves["real_steps"] <= budget], efforts])))
-
-
-def effort() -> None:
-    twice = load("effort").query("method == 'dyna [effort=2.0]'")
-    show("Twice the effort", beside_record(twice))
-    show("Published", analysis.against_published(pd.concat([twice, published()])))
+    show("Without one part", beside_default(load("ablation")))
 
 
 def learners() -> None:
@@ -113,14 +87,14 @@ def suite() -> None:
 
 
 def small() -> None:
-    tasks = ("probes", "mountain-car", "locomotion", "locomotion-05bc129", "hidden", "pixels")
+    tasks = ("probes", "mountain-car", "hidden", "pixels")
     for study in (*tasks, "arms", "large-bodies", "planning", "source", "reuse", "schedules"):
         show(study, finals(load(study)))
     show("Steps to −250", analysis.time_to_threshold(load("schedules"), -250))
 
 
 if __name__ == "__main__":
-    every = (record, parts, longer, effort, learners, suite, small)
+    every = (record, parts, learners, suite, small)
     by_name = {part.__name__: part for part in every}
     for name in sys.argv[1:] or by_name:
         by_name[name]()

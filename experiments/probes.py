@@ -53,7 +53,7 @@ class Probe(gym.Env[np.ndarray, Any]):
 class Risk(Probe):
     """Does it forgo twice the reward to avoid a crash on one step in twenty?"""
 
-    best, trap = 100, 39.8
+    best, trap = 100, 39.8  # taking the risk in the last 20 steps alone would earn 6 more
 
     def outcome(self, effort: float) -> Outcome:
         self.move(effort)
