@@ -140,7 +140,7 @@ class Ensemble(nn.Module):
             log_std = torch.add(MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
         of_end = logit[..., 0] if self.learn_termination else None
         if self.chance is not None:
-            of_end = of_end + self.chance.logit(inputs)
+            of_end = logit[..., 0] + self.chance.logit(inputs)
         return Prediction(mean, log_std, of_end)
 
     @torch.no_grad()
