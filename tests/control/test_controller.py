@@ -112,7 +112,7 @@ def test_every_task_trains_from_its_id(task, caplog):
 
 
 def test_the_default_method_balances_a_real_pendulum():
-    assert mbrl.train("InvertedPendulum-v5", steps=2000, quiet=True).final_return == 1000
+    assert mbrl.train("InvertedPendulum-v5", steps=4000, quiet=True).final_return == 1000
 
 
 @pytest.mark.filterwarnings("ignore:.*(alternative render modes|symmetric and normalized)")

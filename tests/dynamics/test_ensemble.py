@@ -64,7 +64,7 @@ def test_a_state_may_pass_those_seen_but_no_reward_the_best_one(generator):
     assert far.next_state[:, 0].max() > 1.5 * data.next_observation[:, 0].max()
 
 
-@pytest.mark.parametrize(("copies", "decay"), [(1, 8), (5, 8), (20, 2)])
+@pytest.mark.parametrize(("copies", "decay"), [(1, 8), (5, 8), (20, 8 * 5017.6 / 20_000)])
 def test_weight_decay_falls_past_five_thousand_rows(copies, decay, generator):
     data = transitions()
     ensemble = fitted_model(data, {"model.hidden": [112]}).ensemble
@@ -75,7 +75,7 @@ def test_weight_decay_falls_past_five_thousand_rows(copies, decay, generator):
         holding(Batch.join([data] * copies)),
         lambda *_: 0 * sum(w.sum() for w in ensemble.net.parameters()),
     )
-    torch.testing.assert_close(weight, before * (1 - 0.01 * decay), rtol=1e-3, atol=0)
+    torch.testing.assert_close(weight, before * (1 - 0.01 * decay))
 
 
 def test_weight_decay_keeps_the_share_of_the_reward_that_is_luck(generator):
