@@ -148,7 +148,7 @@ class ModelSettings(Section):
     learning_rate: Positive = 0.012
     """without averaging, it falls to a tenth within each round"""
     weight_decay: Weight = 0.02
-    """decoupled, as in AdamW; the ensemble's falls in proportion to the real rows past 5,000"""
+    """decoupled, as in AdamW; the ensemble's falls as real rows grow, unless outcomes are luck"""
     averaging: Size = 1
     """rollouts use a running average of the weights over so many gradient steps"""
     holdout_every: Annotated[Size, Field(ge=2)] = 20
