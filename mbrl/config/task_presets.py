@@ -21,7 +21,7 @@ _NAMESPACES: dict[str, Settings] = {
 _STEPS_WITH_MODEL = {
     "CartPole-v1": 5000,
     "InvertedPendulum-v5": 5000,
-    "MountainCarContinuous-v0": 5000,
+    "MountainCarContinuous-v0": 20_000,
     "Pendulum-v1": 5000,
     "InvertedDoublePendulum-v5": 15_000,
     "Reacher-v5": 15_000,
