@@ -15,6 +15,7 @@ from mbrl.store.folder import Run
 from mbrl.store.saved import SavedRun, load_cyber_env
 
 log = logging.getLogger("mbrl")
+CHANCE_KEYS = {"chance.mean", "chance.slope"}
 
 
 def start_from(heads: list[Controller]) -> None:
@@ -54,7 +55,7 @@ def start_from(heads: list[Controller]) -> None:
 def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
     """The saved state with this run's random generators, and its own count of members.
 
-    With `resizes`, a network gains or loses its output for termination, as this task needs.
+    With `resizes`, the ensemble gains or loses its parts for termination, as this task needs.
     """
     if isinstance(saved, dict) and isinstance(new, dict):
         if list(saved) == ["random"]:
@@ -62,6 +63,9 @@ def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
         kept = {key: new[key] for key in ("members",) if key in new}
         if "final_reward" in new and "final_reward" not in saved:
             kept |= {key: new[key] for key in ("final_reward", "terminates")}
+        if resizes and (unshared := CHANCE_KEYS & (saved.keys() ^ new.keys())):
+            saved = {key: item for key, item in saved.items() if key not in unshared}
+            kept |= {key: new[key] for key in unshared & new.keys()}
         return {key: _adapted(item, new.get(key), resizes) for key, item in saved.items()} | kept
     if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):
         return [_adapted(*pair, resizes) for pair in zip(saved, new, strict=True)]

@@ -194,6 +194,16 @@ def test_a_model_warm_starts_another_method_whatever_is_averaged(first, second):
     assert (run.config.model.members, run.config.model.gated) == (3, True) and run.is_complete
 
 
+@pytest.mark.parametrize(("first", "second"), [("", "learned"), ("learned", "")])
+def test_a_warm_start_may_gain_or_lose_a_termination_rule(first, second):
+    source = train_tiny("InvertedPendulum-v5", out="source", settings={"task.termination": first})
+    settings = {"task.termination": second, "model.learning_rate": 1e-30}
+    run = train_tiny("InvertedPendulum-v5", init_from=source, settings=settings)
+    old, new = (mbrl.load_model(each).dynamics.ensemble for each in (source, run))
+    assert_identical(old.net.weight0, new.net.weight0)
+    assert (new.chance is not None) == (second == "learned")
+
+
 @pytest.mark.parametrize("termination", ["", "learned"])
 def test_a_released_run_warm_starts_a_changed_task(termination):
     old = mbrl.Run(ROOT / "tests/runs/format-1/dyna")
