@@ -42,6 +42,7 @@ class Policy(Configurable, nn.Module):
         settings, actions = config.agent, spaces.action_size
         self.scaler = Scaler(spaces.observation_size, settings.scaler_rate, int(spaces.timed))
         self.continuous, self.choices = len(spaces.low), spaces.choices
+        # Shared among the actions: a body with many learns more slowly once they are clipped.
         self.overreach = settings.overreach / max(1, self.continuous)
         outputs = actions + self.continuous * settings.state_std
         self.net = self.make_network(spaces.observation_size, options * outputs, generator)
