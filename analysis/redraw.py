@@ -1,6 +1,6 @@
 """Redraws the docs' figures, and prints their tables, from the committed curves.
 
-python analysis/redraw.py [record parts learners suite small]
+python analysis/redraw.py [record ablation suite others]
 """
 
 import sys
@@ -67,17 +67,14 @@ def record() -> None:
     show("At 50,000 steps", finals(curves))
     show("Stable-Baselines3", finals(peers))
     show("Published", analysis.against_published(pd.concat([curves, published()])))
-    show("Small tasks", finals(load("small-tasks")))
-    show("A useless model", finals(load("useless-model")))
 
 
-def parts() -> None:
-    show("Without one part", beside_default(load("ablation")))
-
-
-def learners() -> None:
-    show("Learners", finals(load("learners", "sb3-hopper-ppo", "sb3-hopper-trpo")))
-    show("Under Dyna", finals(load("dyna-learners")))
+def ablation() -> None:
+    """The whole method's curves are the starts of longer runs on the same seeds."""
+    curves, whole = load("ablation"), load("record", "mountain-car")
+    budget = whole["task"].map(curves.groupby("task")["real_steps"].max())
+    whole = whole[(whole["real_steps"] <= budget) & whole["seed"].isin(curves["seed"])]
+    show("Without one part", beside_default(pd.concat([whole, curves])))
 
 
 def suite() -> None:
@@ -86,15 +83,14 @@ def suite() -> None:
     show("Published", analysis.against_published(pd.concat([curves, published()])))
 
 
-def small() -> None:
-    tasks = ("probes", "mountain-car", "hidden", "pixels")
-    for study in (*tasks, "arms", "large-bodies", "planning", "source", "reuse", "schedules"):
-        show(study, finals(load(study)))
+def others() -> None:
+    for file in sorted((ROOT / "experiments/results").glob("*.csv")):
+        if file.stem not in ("record", "ablation", "suite"):
+            show(file.stem, finals(load(file.stem)))
     show("Steps to −250", analysis.time_to_threshold(load("schedules"), -250))
 
 
 if __name__ == "__main__":
-    every = (record, parts, learners, suite, small)
-    by_name = {part.__name__: part for part in every}
+    by_name = {part.__name__: part for part in (record, ablation, suite, others)}
     for name in sys.argv[1:] or by_name:
         by_name[name]()
