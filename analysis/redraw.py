@@ -30,7 +30,8 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 def draw(name: str, curves: pd.DataFrame, x: str = "real_steps") -> None:
     styles = canvas.method_styles(curves["method"].unique())
-    analysis.plot_curves(curves, x=x, colors=styles).savefig(ROOT / f"docs/figures/{name}.png")
+    figure = analysis.plot_curves(curves, x=x, band="range", colors=styles)
+    figure.savefig(ROOT / f"docs/figures/{name}.png")
 
 
 def finals(curves: pd.DataFrame) -> pd.DataFrame:
