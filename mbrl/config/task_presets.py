@@ -19,8 +19,8 @@ _NAMESPACES: dict[str, Settings] = {
 }
 
 _STEPS_WITH_MODEL = {
-    "CartPole-v1": 5000,
-    "InvertedPendulum-v5": 5000,
+    "CartPole-v1": 10_000,  # a pole is balanced far sooner, but is then often lost for a while
+    "InvertedPendulum-v5": 10_000,
     "MountainCarContinuous-v0": 20_000,
     "Pendulum-v1": 5000,
     "InvertedDoublePendulum-v5": 15_000,
