@@ -72,7 +72,7 @@ def record() -> None:
 
 def ablation() -> None:
     """The whole method's curves are the starts of longer runs on the same seeds."""
-    curves, whole = load("ablation"), load("record", "mountain-car")
+    curves, whole = load("ablation", "arms-ablation"), load("record", "mountain-car", "arms")
     budget = whole["task"].map(curves.groupby("task")["real_steps"].max())
     whole = whole[(whole["real_steps"] <= budget) & whole["seed"].isin(curves["seed"])]
     show("Without one part", beside_default(pd.concat([whole, curves])))
@@ -86,7 +86,7 @@ def suite() -> None:
 
 def others() -> None:
     for file in sorted((ROOT / "experiments/results").glob("*.csv")):
-        if file.stem not in ("record", "ablation", "suite"):
+        if file.stem not in ("record", "ablation", "arms-ablation", "suite"):
             show(file.stem, finals(load(file.stem)))
     show("Steps to −250", analysis.time_to_threshold(load("schedules"), -250))
 

@@ -55,8 +55,8 @@ def test_one_failure_stops_no_other_run_and_a_second_sweep_resumes_it(capsys):
 
 
 def test_the_published_studies_are_valid():
-    """The one on Meta-World is read where that is installed, in test_meta_world.py."""
-    files = {*(ROOT / "experiments").glob("*.toml")} - {ROOT / "experiments/arms.toml"}
+    """Those on Meta-World are read where that is installed, in test_meta_world.py."""
+    files = {*(ROOT / "experiments").glob("*.toml")} - {*ROOT.glob("experiments/arms*.toml")}
     assert files
     for file in files:
         assert all(job.config.seed >= 100 for job in read_study(file).jobs)

@@ -11,7 +11,9 @@ import numpy as np, mbrl
 from mbrl.studies.study import read_study
 from tests.helpers import ROOT, assert_same_run, train_tiny
 
-assert all(job.config.seed >= 100 for job in read_study(ROOT / "experiments/arms.toml").jobs)
+for study in ("arms", "arms-ablation"):
+    jobs = read_study(ROOT / f"experiments/{study}.toml").jobs
+    assert all(job.config.seed >= 100 for job in jobs)
 
 settings = {"real.steps": 60, "real.warmup": 60, "real.episode_steps": 0}
 straight = train_tiny("MetaWorld/Push-v3", out="straight", steps=480, settings=settings)
