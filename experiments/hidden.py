@@ -12,6 +12,11 @@ def pendulum() -> gym.Env[Any, Any]:
     return gym.wrappers.TransformObservation(gym.make("Pendulum-v1"), lambda x: x[:2], space)
 
 
+def positions(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """A task of the control suite without its velocities."""
+    return gym.wrappers.FilterObservation(env, ["position"])
+
+
 class Cue(gym.Env[np.ndarray, Any]):
     """The first observation shows a side, and steps 31 to 35 pay for acting towards it.
 
