@@ -5,7 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 .PHONY: run test bench
 
 run: .venv/installed
-	$(BIN)/mbrl train InvertedPendulum-v5 --out runs/first
+	$(BIN)/mbrl train Pendulum-v1 --out runs/first
 	$(BIN)/mbrl report runs/first --out report
 
 test: .venv/installed-dev .venv/metaworld
