@@ -39,7 +39,10 @@ def process_settings(threads: int | None = None) -> Iterator[None]:
     import mujoco
     import torch
 
+    cudnn = torch.backends.cudnn
     before = torch.get_num_threads(), mujoco.get_mju_user_warning()
+    choice_of_kernels = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False  # or a convolution would not repeat exactly
     tiny = torch.tensor(1e-30, dtype=torch.float32, device="cpu")
     was_flushing = bool(tiny * 1e-10 == 0)
     torch.set_num_threads(threads or before[0])
@@ -58,6 +61,7 @@ def process_settings(threads: int | None = None) -> Iterator[None]:
     finally:
         torch.set_num_threads(before[0])
         torch.set_flush_denormal(was_flushing)
+        cudnn.deterministic, cudnn.benchmark = choice_of_kernels
         mujoco.set_mju_user_warning(before[1])
 
 

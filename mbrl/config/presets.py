@@ -86,6 +86,8 @@ LATENT: Settings = {
     "model.noise_scale": 1,
     "model.weight_decay": 0.1,
     "cyber.by_merit": False,  # in a state that the model chose, a linear fit is no yardstick
+    "real.episode_steps": 0,  # from images, short episodes keep a pole down and a walker lying
+    "vg.entropy_offset": 0,
 }
 TRPO: Settings = {
     "learner.max_kl": 0.01,

@@ -22,11 +22,24 @@ from mbrl.nets import Soap
 from mbrl.nets.averaging import follow_average
 from mbrl.tasks import Spaces
 
-MEMORY, LENGTH = 16, 64  # the memory's size, and the steps that it is trained over
-VECTOR_STRETCHES = 3  # times as many as of images, since they are cheap to encode
-DRAWN_SHARE, IMAGE_WEIGHT = 0.25, 8.0  # the share of a batch that the decoder draws, and its weight
+MEMORY = 16  # its size
+DRAWN_SHARE = 0.4  # of a batch, which the decoder draws
 IMAGES_AT_ONCE = 128  # so that they stay in the processor's cache
 LOSSES = ("change_loss", "reward_loss", "termination_loss", "image_loss")
+
+
+class Stretches(NamedTuple):
+    """What an update trains on. The last two are multiples of the ensemble's batch."""
+
+    length: int
+    encoded: float
+    predicted: float
+
+
+OF_VECTORS, OF_IMAGES = (
+    Stretches(64, 3, 1),
+    Stretches(32, 2 / 3, 1 / 2),
+)  # images are slow to encode
 
 
 class Prediction(NamedTuple):
@@ -53,7 +66,7 @@ class LatentModel(Dynamics):
     checkpoint_keys = ("learning", "nets", "optimizer", "scales", "bounds", "terminates")
     differentiable = True
     has_members = True  # also with one, whose disagreement is 0
-    burn_in = LENGTH
+    burn_in = OF_VECTORS.length
 
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
@@ -120,9 +133,11 @@ class LatentModel(Dynamics):
 
     def _losses(self, replay: RealBuffer) -> tuple[Tensor, Tensor]:
         """The `LOSSES` of one gradient step, and the codes that they were taken on."""
-        data, generator, rows = replay.data, self.generator, self.members * self.settings.batch
-        count = math.ceil(rows / LENGTH) * (1 if self.spaces.images else VECTOR_STRETCHES)
-        slots, is_first = replay.stretches(count, LENGTH, generator, self.settings.recent_share)
+        data, generator, batch = replay.data, self.generator, self.settings.batch
+        length, encoded, predicted = OF_IMAGES if self.spaces.images else OF_VECTORS
+        count = math.ceil(self.members * batch * encoded / length)
+        rows = self.members * math.ceil(batch * predicted)
+        slots, is_first = replay.stretches(count, length, generator, self.settings.recent_share)
         state, change = self._along(data, slots, is_first)
         code = state[:, : self.size]
         self.scales.follow_images(change)
@@ -142,7 +157,7 @@ class LatentModel(Dynamics):
         of_end = 0.25 * self.terminates * binary_cross_entropy_with_logits(logit, ended.float())
         shown = slice(math.ceil(DRAWN_SHARE * rows))
         seen, own = data.observation[slot[shown]], state[shown, : self.size]
-        of_images = IMAGE_WEIGHT * self.learning.coder.loss(seen, own, generator)
+        of_images = self.learning.coder.loss(seen, own, generator)
         return torch.stack([of_change, of_reward, of_end, of_images]), code
 
     def _along(self, data: Batch, slots: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,10 +1,8 @@
 """The networks of the latent model: its encoder and decoder, its scales, and its memory."""
 
-from itertools import pairwise
-
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn.functional import hardswish, hardtanh, interpolate
+from torch.nn.functional import conv2d, hardswish, hardtanh, interpolate
 
 from mbrl.data import Batch, Scaler
 from mbrl.data.scaler import MAX_SCALED
@@ -13,82 +11,86 @@ from mbrl.nets.mlp import normalized
 from mbrl.tasks import Spaces
 from mbrl.tasks.images import Image
 
-IMAGE_CODE, CODE_NOISE = 24, 0.1
-GRID, FEATURES, WIDTH = 4, 32, 128
-PATCHES = {16: [4], 32: [4, 2], 64: [8, 2]}  # by the image's side, down to a GRID
+IMAGE_CODE, CODE_NOISE, WIDTH = 16, 0.1, 128
+SIDE, BLUR = 16, 0.7  # of the square that an image is shrunk to, and the blur's deviation in it
+
+
+class Convolution(nn.Module):
+    """Its kernel is kept as a matrix, [inputs, outputs], which SOAP can whiten."""
+
+    def __init__(
+        self, inputs: int, outputs: int, width: int, stride: int, generator: Generator
+    ) -> None:
+        super().__init__()
+        self.matrix = MLP([inputs * width**2, outputs], "hardswish", generator)
+        self.width, self.stride = width, stride
+
+    def forward(self, planes: Tensor) -> Tensor:
+        [(weight, bias)] = self.matrix.layers
+        kernel = weight.T.unflatten(1, (-1, self.width, self.width))
+        return hardswish(conv2d(planes, kernel, bias[0], self.stride, (self.width - 1) // 2))
 
 
 class ImageCoder(nn.Module):
-    """A convolutional autoencoder whose kernels are as wide as their strides.
+    """An encoder and a decoder, built so that the code moves smoothly when the scene does.
 
-    Each stage is then a perceptron over patches, which is quick on a CPU, and which SOAP
-    can whiten. It works on squares of 16, 32 or 64 pixels, to which other images are resized.
+    Blurred, a thin pole that moves changes the same pixels gradually. Of each feature map, the
+    encoder keeps only the moments: how much of it there is, where, and how it is spread.
     """
 
     def __init__(self, image: Image, generator: Generator) -> None:
         super().__init__()
         before, height, width, after = image.layout
-        self.image, self.size = image, (height, width)
-        self.side = next((side for side in (16, 32) if side >= max(self.size)), 64)
-        self.patches = PATCHES[self.side]
-        self.scaler = Scaler(self.side**2 * before * after)
-        depths = [before * after] + [FEATURES] * len(self.patches)
-        shapes = [
-            (patch**2 * deep, deeper)
-            for patch, (deep, deeper) in zip(self.patches, pairwise(depths), strict=True)
-        ]
-        dense = [GRID**2 * FEATURES, WIDTH, IMAGE_CODE]
-
-        def network(*sizes: int) -> MLP:
-            return MLP(sizes, "hardswish", generator)
-
-        self.down = nn.ModuleList(network(a, 2 * b, b) for a, b in shapes)
-        self.up = nn.ModuleList(network(b, 2 * b, a) for a, b in shapes)
-        self.to_code, self.from_code = network(*dense), network(*reversed(dense))
+        self.image, self.size, channels = image, (height, width), before * after
+        self.down, self.across = (nn.Buffer(_blur(side), persistent=False) for side in self.size)
+        self.scaler = Scaler(SIDE**2 * channels)
+        self.features = nn.Sequential(
+            Convolution(channels, 16, 4, 2, generator),
+            Convolution(16, 32, 3, 1, generator),
+            Convolution(32, 16, 1, 1, generator),
+        )
+        x, y = torch.cartesian_prod(*[torch.linspace(-1, 1, SIDE // 2)] * 2).T
+        powers = torch.stack([x**0, x, y, x * x, x * y, y * y])
+        self.powers = nn.Buffer(powers, persistent=False)
+        self.to_code = MLP([len(powers) * 16, WIDTH, IMAGE_CODE], "hardswish", generator)
+        sizes = [IMAGE_CODE, WIDTH, WIDTH, SIDE**2 * channels]
+        self.draw = MLP(sizes, "hardswish", generator, normalize=True, output_gain=0.3)
 
     def observe(self, observation: Tensor) -> None:
-        self.scaler.update(self._square(observation).flatten(1))
+        self.scaler.update(self._square(observation))
 
     def scaled(self, observation: Tensor) -> Tensor:
-        """Without the mean image, and in one unit for all pixels: [rows, side, side, channels]."""
-        square = self._square(observation)
-        return (square - self.scaler.mean.view(self.side, self.side, -1)).div_(self._unit)
+        """The flat square without the mean image, and in one unit for all pixels."""
+        return (self._square(observation) - self.scaler.mean).div_(self._unit)
 
     def encode(self, scaled: Tensor) -> Tensor:
-        values, side = scaled, self.side
-        for patch, layer in zip(self.patches, self.down, strict=True):
-            side, depth = side // patch, values.shape[-1]
-            values = values.reshape(-1, patch, side, patch * depth).transpose(1, 2)
-            values = hardswish(normalized(layer(values.reshape(-1, patch**2 * depth))))
-        return normalized(self.to_code(values.reshape(-1, GRID**2 * FEATURES)))
-
-    def draw(self, code: Tensor) -> Tensor:
-        """The scaled image that a code stands for."""
-        values, side = self.from_code.forward(code), GRID
-        for patch, layer in zip(self.patches[::-1], list(self.up)[::-1], strict=True):
-            values = layer(hardswish(normalized(values.reshape(-1, FEATURES))))
-            values = values.view(-1, side, patch, values.shape[1] // patch).transpose(1, 2)
-            side *= patch
-        return values.reshape(len(code), side, side, -1)
+        maps = self.features(_planes(scaled)).flatten(2).mT  # [rows, places, features]
+        return normalized(self.to_code(normalized((self.powers @ maps).flatten(1))))
 
     def decode(self, code: Tensor) -> Tensor:
-        """That image, flat and in the task's units."""
-        square = self.draw(code) * self._unit + self.scaler.mean.view(self.side, self.side, -1)
-        return self.image.flatten(_resized(square, self.size))
+        """The image that a code stands for, flat and in the task's size and units."""
+        planes = _planes(self.draw(code) * self._unit + self.scaler.mean)
+        planes = interpolate(planes, self.size, mode="bilinear")
+        return self.image.flatten(planes.permute(0, 2, 3, 1))
 
     @property
     def _unit(self) -> Tensor:
         return self.scaler.std.square().mean().sqrt()
 
     def _square(self, observation: Tensor) -> Tensor:
-        return _resized(self.image.cut_from(observation), (self.side, self.side))
+        image = self.image.cut_from(observation)
+        short = (self.down @ image.flatten(2)).unflatten(2, image.shape[2:])
+        return torch.einsum("nywc,xw->nyxc", short, self.across).flatten(1)
 
 
-def _resized(images: Tensor, size: tuple[int, int]) -> Tensor:
-    if images.shape[1:3] == size:
-        return images
-    planes: Tensor = interpolate(images.permute(0, 3, 1, 2), size, mode="bilinear")
-    return planes.permute(0, 2, 3, 1)
+def _blur(side: int) -> Tensor:
+    """The Gaussian weights of so many pixels in each of the square's: [SIDE, side]."""
+    old, new = ((torch.arange(count) + 0.5) / count for count in (side, SIDE))
+    return (-0.5 * ((new[:, None] - old) * SIDE / BLUR) ** 2).softmax(1)
+
+
+def _planes(square: Tensor) -> Tensor:
+    return square.unflatten(1, (SIDE, SIDE, -1)).permute(0, 3, 1, 2)
 
 
 class Coder(nn.Module):

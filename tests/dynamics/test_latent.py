@@ -2,7 +2,8 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.dynamics.latent_networks import Memory
+from mbrl.dynamics.latent_networks import SIDE, ImageCoder, Memory
+from mbrl.tasks.images import Image
 from tests.helpers import assert_same_run, train_tiny
 
 
@@ -15,6 +16,20 @@ def test_the_memory_over_a_sequence_equals_its_single_steps(generator):
         state = memory.update(None, own).where(starts[:, None], memory.update(state, own))
         steps.append(state)
     torch.testing.assert_close(memory.along(inputs, is_first), torch.stack(steps))
+
+
+def test_a_thin_line_keeps_its_place_in_the_square_and_moves_smoothly(generator):
+    coder = ImageCoder(Image(slice(None), (48, 64), is_bytes=True), generator)
+    frames, columns = torch.zeros(5, 48, 64), torch.arange(30, 35)
+    frames[range(5), 12:24, columns] = 255
+    coder.observe(torch.stack([torch.ones(48 * 64), -torch.ones(48 * 64)]))  # mean 0, unit 1
+    squares = coder.scaled(frames.flatten(1)).unflatten(1, (SIDE, SIDE))
+    weights, places = squares / squares.sum((1, 2), True), (torch.arange(SIDE) + 0.5) / SIDE
+    assert weights.sum(1) @ places * 64 == pytest.approx(columns + 0.5, abs=0.01)
+    assert weights.sum(2) @ places * 48 == pytest.approx([18] * 5, abs=0.01)
+    # Unblurred, a line that has moved by one pixel differs as much as one that has moved by four.
+    distances = (squares[1:] - squares[0]).norm(dim=(1, 2))
+    assert distances / distances[0] == pytest.approx([1, 2, 3, 4], rel=0.15)
 
 
 def test_it_remembers_a_cue_for_thirty_steps():
