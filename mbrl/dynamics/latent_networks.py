@@ -90,7 +90,7 @@ def _blur(side: int) -> Tensor:
 
 
 def _planes(square: Tensor) -> Tensor:
-    return square.unflatten(1, (SIDE, SIDE, -1)).permute(0, 3, 1, 2)
+    return torch.unflatten(square, 1, (SIDE, SIDE, -1)).permute(0, 3, 1, 2)
 
 
 class Coder(nn.Module):
