@@ -22,8 +22,11 @@ from mbrl.nets import Soap
 from mbrl.nets.averaging import follow_average
 from mbrl.tasks import Spaces
 
-MEMORY = 16  # its size
+MEMORY = 32  # its size
 DRAWN_SHARE = 0.4  # of a batch, which the decoder draws
+# Of the predicted noise, for an image's code. With all of it a pole is lost in imagination, and with
+# much less the policy finds gaits that work nowhere else.
+IMAGE_NOISE = 0.6
 IMAGES_AT_ONCE = 128  # so that they stay in the processor's cache
 LOSSES = ("change_loss", "reward_loss", "termination_loss", "image_loss")
 
@@ -99,6 +102,7 @@ class LatentModel(Dynamics):
         else:
             outputs = self.nets.ensemble(inputs, member=member)
         noise = torch.randn(rows, self.size, generator=generator, device=device)
+        noise[:, self.scales.vector_size :] *= IMAGE_NOISE
         luck = torch.rand(rows, generator=generator, device=device)
         return self._step(state, action, self._split(outputs), noise, luck)
 

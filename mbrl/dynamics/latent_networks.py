@@ -172,7 +172,7 @@ class Memory(nn.Module):
 
     def __init__(self, inputs: int, size: int, generator: Generator) -> None:
         super().__init__()
-        self.net = MLP([inputs, 2 * size, 2 * size], "hardswish", generator, normalize=True)
+        self.net = MLP([inputs, WIDTH, 2 * size], "hardswish", generator, normalize=True)
         # At first its units keep their contents for 1 to 150 steps.
         self.persistence = nn.Buffer(torch.linspace(-2, 5, size))
 

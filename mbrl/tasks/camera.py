@@ -29,7 +29,7 @@ def headless_backend() -> str | None:
 
 
 class Camera:
-    """It leaves out shadows, reflections and multisampling, which cost several times the rest."""
+    """It leaves out shadows and reflections, which cost several times the rest."""
 
     def __init__(self, env: gym.Env[Any, Any], side: int) -> None:
         import mujoco  # not before, since a video must first choose its backend
@@ -37,7 +37,8 @@ class Camera:
         self.space = gym.spaces.Box(0, 255, (side, side, 3), np.uint8)
         model, self.data, self.view = _mounted(env.unwrapped)
         self.model, backend = model, headless_backend()
-        model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
+        model.vis.quality.shadowsize = 0
+        model.vis.quality.offsamples = 4  # so that an edge shows a move of less than a pixel
         model.vis.global_.offwidth = model.vis.global_.offheight = side
         try:
             maker = importlib.import_module(f"mujoco.{backend}") if backend else mujoco
