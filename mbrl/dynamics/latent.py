@@ -24,8 +24,8 @@ from mbrl.tasks import Spaces
 
 MEMORY = 32  # its size
 DRAWN_SHARE = 0.4  # of a batch, which the decoder draws
-# Of the predicted noise, for an image's code. With all of it a pole is lost in imagination, and with
-# much less the policy finds gaits that work nowhere else.
+# The share of its predicted noise that an image's code gets. All of it makes rollouts too erratic
+# to learn from, and with much less the policy exploits the model.
 IMAGE_NOISE = 0.6
 IMAGES_AT_ONCE = 128  # so that they stay in the processor's cache
 LOSSES = ("change_loss", "reward_loss", "termination_loss", "image_loss")
