@@ -39,10 +39,8 @@ class Stretches(NamedTuple):
     predicted: float
 
 
-OF_VECTORS, OF_IMAGES = (
-    Stretches(64, 3, 1),
-    Stretches(32, 2 / 3, 1 / 2),
-)  # images are slow to encode
+OF_VECTORS = Stretches(length=64, encoded=3, predicted=1)
+OF_IMAGES = Stretches(length=32, encoded=2 / 3, predicted=1 / 2)  # they are slow to encode
 
 
 class Prediction(NamedTuple):
