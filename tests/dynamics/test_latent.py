@@ -35,6 +35,7 @@ def test_a_thin_line_keeps_its_place_in_the_square_and_moves_smoothly(generator)
 def test_it_remembers_a_cue_for_thirty_steps():
     small = {"model.hidden": [32, 32], "model.first_updates": 150, "agent.hidden": [32]}
     small |= {"model.batch": 128, "effort": 0.5}
+    small["vg.entropy_offset"] = 2  # the return counts the action's size, which entropy holds back
     run = mbrl.train("experiments.hidden:Cue-v0", "dyna-latent", 1500, settings=small, quiet=True)
     assert run.final_return > 4  # of 5, where forgetting earns 0
 
@@ -42,6 +43,7 @@ def test_it_remembers_a_cue_for_thirty_steps():
 @pytest.mark.parametrize("task", ["CartPole-v1", "Hopper-v5"])
 def test_it_resumes_exactly_under_a_rule_or_with_a_learned_termination(task):
     settings = {"task.termination": "learned" * (task == "CartPole-v1"), "cyber.horizon": 20}
+    settings["model.first_updates"] = 60  # enough to imagine a fall, on any seed
     straight = train_tiny(task, "dyna-latent", "straight", settings, steps=70)
     run = mbrl.resume(train_tiny(task, "dyna-latent", settings=settings, steps=50), 70, quiet=True)
     assert_same_run(run, straight, "eval")
