@@ -14,6 +14,7 @@ from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
 VALIDATION_ROWS, CHANCE_ROWS, LINEAR_BATCHES = 1000, 10_000, 4
+HASH_MODULUS = 2**31 - 1  # a prime
 ROWS_PER_WEIGHT = 0.4  # of a layer; so few rows need all the weight decay
 
 
@@ -27,8 +28,8 @@ def _rows(buffer: Buffer, slots: Tensor) -> list[Tensor]:
 class Fitter(Stateful):
     """Takes a fixed number of steps per round, so the cost does not grow with the buffer.
 
-    Every `holdout_every`-th slot of the buffer is held out. A row never changes its slot, so
-    a validation row is never trained on.
+    One slot in each block of `holdout_every` is held out. A transition never changes its slot, so
+    one that is used for validation is never trained on.
     """
 
     checkpoint_keys = ("ensemble", "generator", "optimizer", "fitted")
@@ -78,16 +79,29 @@ class Fitter(Stateful):
         settings, period = self.settings, self.settings.holdout_every
         shape = (settings.members, settings.batch)
         slots = buffer.mixed_slots(shape, self.generator, settings.recent_share)
-        back = torch.randint(1, period, shape, generator=self.generator, device=slots.device)
-        return slots - back * self.is_held_out(slots)
+        shift = torch.randint(1, period, shape, generator=self.generator, device=slots.device)
+        neighbour = slots - slots % period + (slots + shift) % period
+        neighbour = neighbour * (neighbour < len(buffer))  # slot 0 is never held out
+        return neighbour.where(self.is_held_out(slots), slots)
 
     def is_held_out(self, slots: Tensor) -> Tensor:
-        return slots % self.settings.holdout_every == self.settings.holdout_every - 1
+        return slots == self._held_out_slot(slots // self.settings.holdout_every)
 
     def validation_slots(self, buffer: Buffer) -> Tensor:
+        blocks = math.ceil(len(buffer) / self.settings.holdout_every)
+        stride = math.ceil(blocks / VALIDATION_ROWS)
+        slots = self._held_out_slot(torch.arange(0, blocks, stride, device=buffer.device))
+        return slots[slots < len(buffer)]
+
+    def _held_out_slot(self, block: Tensor) -> Tensor:
+        """Its place in the block is pseudo-random, by a hash of the block's number.
+
+        A fixed place would hide the same step of every episode whose length is a multiple of the
+        block's, such as the last step of an episode of 1,000.
+        """
         period = self.settings.holdout_every
-        stride = period * math.ceil(len(buffer) / period / VALIDATION_ROWS)
-        return torch.arange(period - 1, max(len(buffer), period - 1), stride, device=buffer.device)
+        hashed = (block * 48_271 % HASH_MODULUS).square() % HASH_MODULUS
+        return (block + 1) * period - 1 - hashed % period
 
     def _predict(self, net: nn.Module, *rows: Tensor) -> tuple[Prediction, Tensor, Tensor]:
         """The members' predictions for their `_rows`, and the truth."""

@@ -111,7 +111,7 @@ def test_merit_is_scored_on_rows_that_the_model_has_not_learned(monkeypatch):
     monkeypatch.setattr("mbrl.control.world.excess_error", excess)
     for _ in range(3):
         run.round(Plan())
-    assert scored == [(22, 0), (23, 0)]
+    assert scored == [(23, 0), (23, 0)]
 
 
 @pytest.mark.parametrize(("gain", "merit"), [(1, 1), (-1, 0.5)])

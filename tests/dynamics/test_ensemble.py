@@ -133,6 +133,16 @@ def test_held_out_rows_are_never_trained_on_as_the_buffer_wraps(ensemble):
     assert not trained & held_out
 
 
+@pytest.mark.parametrize("period", [2, 5, 20])
+@pytest.mark.parametrize("length", [20, 100, 1000])
+def test_every_step_of_an_episode_is_learned_whatever_its_length(period, length):
+    few = {"model.holdout_every": period, "model.first_updates": 1}
+    fitter = fitted_model(transitions(), few).fitter
+    held_out = fitter.is_held_out(torch.arange(200 * length)).view(200, length).float()
+    assert held_out.mean() == pytest.approx(1 / period)
+    assert held_out.mean(0).max() < 1 / period + 0.15
+
+
 def test_a_small_risk_is_sampled_at_its_chance(generator):
     data = transitions(4000)
     risk = 0.05 * (data.task_action[:, 0] + 1)
