@@ -22,9 +22,11 @@ EVERYDAY = (
     *("device", "compile", "eval.every", "wandb.mode"),
 )
 _OWN_FLAGS = {  # of the commands that take settings
-    "train": ("out", "config", "quiet", "help-all"),
-    "eval": ("episodes", "video", "plan", "best"),
+    "train": ("out", "config", "quiet", "help-all", "overwrite", "accept-edits", "trust"),
+    "eval": ("episodes", "video", "plan", "best", "trust"),
 }
+_TRUST = {"action": "store_true", "help": "import and run the code that a run folder names"}
+_ACCEPT_EDITS = {"action": "store_true", "help": "go on although your classes have changed"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -97,12 +99,17 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("--out", type=Path, metavar="DIR", help="the run folder [runs/<task>/<method>/seed-<S>]")
     add("--config", type=Path, metavar="FILE.toml", help="settings, keyed like the flags")
     add("--quiet", action="store_true", help="show no progress")
+    add("--overwrite", action="store_true", help="remove the folder's run, and start anew")
+    add("--accept-edits", **_ACCEPT_EDITS)
+    add("--trust", **_TRUST)
 
     add = command("resume", commands.resume)
     add("folder", type=Path, metavar="DIR")
     add("--steps", type=_count, metavar="N", help="a new total of real steps")
     add("--device", choices=["cpu", "cuda", "auto"])
     add("--threads", type=_count, metavar="N")
+    add("--accept-edits", **_ACCEPT_EDITS)
+    add("--trust", **_TRUST)
 
     add = command(
         "eval",
@@ -114,6 +121,7 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("--video", type=Path, metavar="FILE", help="record one episode as .mp4 or .gif")
     add("--plan", action="store_true", help="improve each action by planning in the run's model")
     add("--best", action="store_true", help="take the policy of the best evaluation")
+    add("--trust", **_TRUST)
 
     add = command("export", commands.export)
     add("folder", type=Path, metavar="DIR")
@@ -124,8 +132,11 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
         help=".npz or minari:ID for data, .onnx or .pt2 for the policy",
     )
     add("--best", action="store_true", help="take the policy of the best evaluation")
+    add("--trust", **_TRUST)
 
-    command("diagnose", commands.diagnose)("folder", type=Path, metavar="DIR")
+    add = command("diagnose", commands.diagnose)
+    add("folder", type=Path, metavar="DIR")
+    add("--trust", **_TRUST)
 
     add = command("sweep", commands.sweep)
     add("file", type=Path, metavar="STUDY.toml")
@@ -133,6 +144,7 @@ def _parser(settings: dict[str, Any]) -> tuple[argparse.ArgumentParser, list[str
     add("--jobs", type=_count, metavar="N", help="runs at once [as many as the cores allow]")
     add("--launcher", choices=["local", "slurm"], default="local")
     add("--dry-run", action="store_true", help="validate and list the runs")
+    add("--accept-edits", **_ACCEPT_EDITS)
 
     add = command("report", commands.report)
     add("paths", nargs="+", metavar="PATH", help="folders, logs, or wandb:ENTITY/PROJECT")

@@ -15,20 +15,20 @@ SHOWN_SOURCES = 40
 
 
 def train(
-    task: str | None, out: Path | None, config: Path | None, quiet: bool, settings: dict[str, Any]
+    task: str | None, out: Path | None, config: Path | None, settings: dict[str, Any], **flags: Any
 ) -> None:
     """Train an agent. Repeating the command resumes it."""
     chosen_settings(settings)  # a mistyped flag is answered before Gymnasium is imported
     from mbrl.runs import api
 
-    _print_result(api.train(task, out=out, config=config, settings=settings, quiet=quiet))
+    _print_result(api.train(task, out=out, config=config, settings=settings, **flags))
 
 
-def resume(folder: Path, steps: int | None, device: str | None, threads: int | None) -> None:
+def resume(folder: Path, steps: int | None, **flags: Any) -> None:
     """Continue a run, or extend a finished one."""
     from mbrl.runs import api
 
-    _print_result(api.resume(folder, steps, device=device, threads=threads))
+    _print_result(api.resume(folder, steps, **flags))
 
 
 def _print_result(run: Run) -> None:
@@ -46,6 +46,7 @@ def evaluate(
     video: Path | None,
     plan: bool,
     best: bool,
+    trust: bool,
     settings: dict[str, Any],
 ) -> None:
     """Evaluate a run's policy, and optionally record it."""
@@ -55,34 +56,36 @@ def evaluate(
         from mbrl.tools.video import prepare_rendering, record
 
         prepare_rendering(video)
-        record(run, video, plan, best, settings)
+        record(run, video, plan, best, settings, trust)
         print(f"Wrote {video}")
     from mbrl.runs import results
 
-    returns = results.evaluate(run, episodes, plan=plan, best=best, settings=settings)
+    returns = results.evaluate(run, episodes, plan=plan, best=best, settings=settings, trust=trust)
     print(
         f"{task}: return {statistics.fmean(returns):,.1f} "
         f"± {statistics.pstdev(returns):,.1f} over {len(returns)} episodes"
     )
 
 
-def diagnose(folder: Path) -> None:
+def diagnose(folder: Path, trust: bool) -> None:
     """Plot how well a run's model predicts a new real episode."""
     run = Run(folder)
     run.info  # noqa: B018  # a wrong folder is answered before torch is imported
     from mbrl.tools.diagnose import diagnose_run
 
-    print(diagnose_run(run))
+    print(diagnose_run(run, trust))
 
 
-def export(folder: Path, out: str, best: bool) -> None:
+def export(folder: Path, out: str, best: bool, trust: bool) -> None:
     """Write a run's real transitions, or its policy for use without this package."""
     from mbrl.tools import export as exporting
 
-    print(exporting.export(Run(folder), out, best))
+    print(exporting.export(Run(folder), out, best, trust))
 
 
-def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run: bool) -> int:
+def sweep(
+    file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run: bool, accept_edits: bool
+) -> int:
     """Run a study file's runs, skipping finished ones and resuming the rest."""
     from mbrl.studies import sweep as sweeps
     from mbrl.studies.study import read_study
@@ -95,7 +98,7 @@ def sweep(file: Path, out: Path | None, jobs: int | None, launcher: str, dry_run
             print(f"{job.label}: {job.config.steps:,} steps, {status}, {job.run.path}")
         print(f"{len(study.jobs):,} runs")
         return 0
-    failures = sweeps.sweep(study, launcher, jobs)
+    failures = sweeps.sweep(study, launcher, jobs, accept_edits)
     for label, reason in failures.items():
         print(f"Failed: {label}. {reason}")
     total = len(study.jobs)

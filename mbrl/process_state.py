@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 @contextmanager
@@ -22,15 +23,35 @@ def working_directory_on_path() -> Iterator[None]:
 
 
 @contextmanager
-def float32_by_default() -> Iterator[None]:
+def plain_float32() -> Iterator[None]:
+    """Full float32, whatever default type, autocast, TF32 or matmul precision the caller chose."""
     import torch
 
-    before = torch.get_default_dtype()
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    kernels = (cudnn.conv, cudnn.rnn, backends.cuda.matmul, mkldnn.matmul, mkldnn.conv)
+    precisions, dtype = [each.fp32_precision for each in kernels], torch.get_default_dtype()
+    casts = {device: torch.is_autocast_enabled(device) for device in ("cpu", "cuda")}
+
+    # Torch has an older set of switches too, and raises an error where the two sets disagree.
+    cudnn.allow_tf32 = False
+    for each in kernels:
+        each.fp32_precision = "ieee"
+    matmul = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
     torch.set_default_dtype(torch.float32)
+    for device in casts:
+        torch.set_autocast_enabled(device, False)
     try:
         yield
     finally:
-        torch.set_default_dtype(before)
+        cudnn.allow_tf32 = precisions[0] == "tf32"
+        torch.set_float32_matmul_precision(matmul)
+        for each, precision in zip(kernels, precisions, strict=True):
+            each.fp32_precision = precision
+        torch.set_default_dtype(dtype)
+        for device, is_enabled in casts.items():
+            torch.set_autocast_enabled(device, is_enabled)
 
 
 @contextmanager
@@ -52,10 +73,9 @@ def process_settings(threads: int | None = None) -> Iterator[None]:
     try:
         with (
             working_directory_on_path(),
-            float32_by_default(),
+            plain_float32(),
             torch.inference_mode(False),
             torch.enable_grad(),
-            torch.autocast("cpu", enabled=False),
         ):
             yield
     finally:

@@ -26,6 +26,12 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def own_trusted_names(tmp_path_factory):
+    """The tests neither read nor extend the developer's list."""
+    os.environ["XDG_CONFIG_HOME"] = str(tmp_path_factory.mktemp("config"))
+
+
+@pytest.fixture(autouse=True, scope="session")
 def quiet_mujoco():
     mujoco.set_mju_user_warning(lambda message: None)
 

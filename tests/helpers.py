@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 
 import mbrl
@@ -29,6 +30,9 @@ def discrete(size, options):
     return Spaces(vector_form(size), read_form(gym.spaces.Discrete(options)))
 
 
+needs_control_suite = pytest.mark.skipif(
+    sys.version_info >= (3, 13), reason="dm_control does not install on this Python"
+)
 ROOT = Path(__file__).parents[1]
 POINT = "tests.toy_tasks:Point-v0"
 LINE = box(1)

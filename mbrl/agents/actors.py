@@ -9,7 +9,6 @@ from torch import Generator, Tensor
 from mbrl.agents.numpy_actor import Act, Actor, NumpyActor, Random
 from mbrl.agents.policy import Policy
 from mbrl.dynamics import Dynamics
-from mbrl.process_state import float32_by_default
 from mbrl.tasks.spaces import Array, Spaces
 
 
@@ -69,7 +68,6 @@ def observing(actor: Actor, model: Dynamics | None, state: Tensor | None = None)
         return actor
     action: Tensor | None = None
 
-    @float32_by_default()
     def act(observation: Array, memory: Array | None) -> Act:
         nonlocal state, action
         if memory is None:

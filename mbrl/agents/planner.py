@@ -14,7 +14,6 @@ from mbrl.dynamics import CyberEnv, imagine
 from mbrl.dynamics.cyber import Distortion
 from mbrl.dynamics.rollout import Decision, Rollout
 from mbrl.nets.precision import precision
-from mbrl.process_state import float32_by_default
 from mbrl.tasks.spaces import Array
 
 MOMENTUM = 0.1  # the share of its last mean and deviation that an iteration keeps
@@ -67,7 +66,6 @@ class Planner:
         self.kept = self.mean[:, :0]
         self.home: Tensor | None = None  # the first state of the episode that it has seen
 
-    @float32_by_default()
     @torch.no_grad()
     def __call__(self, observation: Array, memory: Array | None) -> Act:
         if memory is None:

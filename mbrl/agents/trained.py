@@ -21,7 +21,7 @@ from mbrl.config.task_presets import dropped_entries
 from mbrl.data.seeds import derive_seed, seeded_globals
 from mbrl.dynamics import CyberEnv, Dynamics
 from mbrl.errors import InputError
-from mbrl.process_state import float32_by_default
+from mbrl.process_state import plain_float32
 from mbrl.tasks.history import as_seen
 from mbrl.tasks.observations import read_observations
 from mbrl.tasks.spaces import Array, Spaces
@@ -34,12 +34,23 @@ _KINDS: dict[str, type[Policy]] = {
 }
 
 
+@dataclasses.dataclass
+class _Row:
+    """One row of a batch, and the past of its episode."""
+
+    actor: Actor
+    memory: Array | None = None
+    steps: int = 0
+    last: tuple[Array, ...] = ()  # what it saw and did
+
+
 class TrainedPolicy:
     """`policy(observation)` is the most likely or the planned action, in the task's own form.
 
     A batch of observations gives a batch of actions, and each row keeps its own past. Call
-    `reset()` at each episode's start: options, plans, a history, a model's state and the time
-    feature depend on that past. Hold each action for `action_repeat` steps of the task.
+    `reset()` at each episode's start, or `reset(mask)` for some rows: options, plans, a history, a
+    model's state and the time feature depend on that past. Hold each action for `action_repeat`
+    steps of the task.
     """
 
     def __init__(self, spaces: Spaces, make_actor: Callable[[], Actor], config: Config) -> None:
@@ -51,29 +62,36 @@ class TrainedPolicy:
         if difference := self._spaces.difference(task):
             raise InputError(f"The policy was trained on another task: {difference}.")
 
-    def reset(self) -> None:
-        self._rows: list[tuple[Actor, Array | None]] = []  # each one's actor and its memory
-        self._step = 0
-        self._last: tuple[Array, ...] = ()  # what they saw and did
+    def reset(self, mask: Any = None) -> None:
+        """Forgets the past of every row, or of those for which the boolean `mask` is true."""
+        if mask is None:
+            self._rows: list[_Row] = []
+            return
+        mask = np.atleast_1d(mask)
+        if mask.dtype != bool or mask.ndim > 1 or len(self._rows) not in (0, len(mask)):
+            raise InputError(
+                f"reset takes one boolean for each of the {len(self._rows)} rows of the last "
+                f"batch, not {mask.dtype} of shape {list(mask.shape)}."
+            )
+        rows = zip(self._rows, mask, strict=False)
+        self._rows = [_Row(self._make_actor()) if is_over else row for row, is_over in rows]
 
+    @plain_float32()
     def __call__(self, observation: Any) -> Any:
         given = read_observations(self._spaces, observation)
         actions = self.act(given.rows)
         return self._spaces.for_env(actions[0] if given.is_single else actions)
 
-    @float32_by_default()
-    def act(self, rows: Array) -> Array:
+    def act(self, observations: Array) -> Array:
         """Flat actions for flat observations, without any check."""
-        if len(rows) != len(self._rows):
-            self.reset()
-            self._rows = [(self._make_actor(), None) for _ in rows]
-        rows = as_seen(self._spaces, rows[:, : self._spaces.observed_size], self._step, *self._last)
-        actions = []
-        for index, (actor, memory) in enumerate(self._rows):
-            taken = actor(rows[index], memory)
-            self._rows[index] = actor, taken.memory
+        if len(observations) != len(self._rows):
+            self._rows = [_Row(self._make_actor()) for _ in observations]
+        spaces, actions = self._spaces, []
+        for row, observation in zip(self._rows, observations, strict=True):
+            seen = as_seen(spaces, observation[: spaces.observed_size], row.steps, *row.last)
+            taken = row.actor(seen, row.memory)
+            row.memory, row.steps, row.last = taken.memory, row.steps + 1, (seen, taken.task_action)
             actions.append(taken.task_action)
-        self._step, self._last = self._step + 1, (rows, np.array(actions))
         return np.array(actions)
 
 

@@ -1,5 +1,6 @@
 """What all figures share: the style, the palette and a grid of panels."""
 
+import io
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
@@ -59,6 +60,11 @@ class StyledFigure(Figure):
     def savefig(self, *args: Any, **options: Any) -> None:
         with matplotlib.rc_context(SAFE):
             super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        """A notebook shows this, even if pyplot was never imported."""
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
 
 
 def method_styles(methods: Iterable[str]) -> dict[str, Style]:

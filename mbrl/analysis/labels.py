@@ -13,16 +13,19 @@ _NEUTRAL = (
     "device",
     "eval.every",
     "eval.episodes",
+    "eval.info",
     "checkpoint.",
     "wandb.",
     "tensorboard",
 )
+_IF_CHOSEN = {"precision", "task.matrix_as"}  # their defaults differ by machine or by release
 _OF_TASK = ("task.args.", "task.wrappers")
 _MADE = {
     "task.id": OF_TASK,
     "task.reward": ("reward",),
     "task.termination": ("termination",),
     "data": ("data",),
+    "method": ("code",),
 }
 
 
@@ -111,7 +114,7 @@ def _task_arguments(record: Record) -> dict[str, Any]:
 
 
 def _recipe(record: Record) -> dict[str, Any]:
-    skipped = (*_NEUTRAL, *_OF_TASK, *{"precision"} - record.overrides.keys())
+    skipped = (*_NEUTRAL, *_OF_TASK, *_IF_CHOSEN - record.overrides.keys())
     return {key: value for key, value in record.settings.items() if not key.startswith(skipped)}
 
 

@@ -1,7 +1,9 @@
 """A paper's table: tasks by methods, at one budget."""
 
 import copy
+import html
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from mbrl.analysis.tables import latex_text, markdown_text
 from mbrl.errors import InputError, unknown
 
 ERRORS = {"sem": "standard error", "sd": "standard deviation", "ci": "95% margin"}
+MAX_EXTRA_DIGITS = 6
 
 
 class PaperTable(Styler):  # type: ignore[misc]
@@ -29,10 +32,14 @@ class PaperTable(Styler):  # type: ignore[misc]
         defaults = {"convert_css": True, "hrules": True, "column_format": align}
         return Styler.to_latex(own, *args, **defaults | options)
 
+    def to_html(self, *args: Any, **options: Any) -> Any:
+        own = copy.deepcopy(self).set_caption(html.escape(self.caption))
+        return Styler.to_html(own, *args, **options)
+
     def to_markdown(self) -> str:
         cells = self.data.mask(self.is_best, "**" + self.data + "**")
         cells = cells.rename(index=markdown_text, columns=markdown_text)
-        return f"{cells.to_markdown(disable_numparse=True)}\n"
+        return f"{cells.to_markdown(disable_numparse=True)}\n\n{markdown_text(self.caption)}\n"
 
 
 def paper_table(
@@ -62,7 +69,8 @@ def paper_table(
         means.index = margins.index = [f"{task} ({budgets[task]:,.0f})" for task in means.index]
     cells = means.apply(lambda row: _cells(row, margins.loc[row.name]), axis=1)
     at = f"{steps.pop():,.0f} real steps" if len(steps) == 1 else "the real steps in brackets"
-    table = PaperTable(cells, caption=f"Mean ± {ERRORS[error]} over seeds, at {at}.", escape="html")
+    caption = " ".join([f"Mean ± {ERRORS[error]} over seeds, at {at}.", *_odd_seeds(seeds)])
+    table = PaperTable(cells, caption=caption, escape="html")
     table.is_best = means.eq(means.max(axis=1), axis=0)
     bold = np.where(table.is_best, "font-weight: bold", "")
     table.apply(lambda _: bold, axis=None)
@@ -70,9 +78,21 @@ def paper_table(
     return table
 
 
+def _odd_seeds(seeds: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each cell whose seeds did not all run to the budget."""
+    for (task, method), own in seeds.groupby(GROUP):
+        missing, crashed = own["return"].isna(), own["status"].eq("failed") & own["return"].notna()
+        for count, fate in ((missing.sum(), "left out"), (crashed.sum(), "crashed")):
+            if count:
+                yield f"Of the {len(own)} seeds of {method} on {task}, {count} {fate}."
+
+
 def _cells(means: pd.Series, margins: pd.Series) -> pd.Series:
-    """With three digits for the row's largest mean."""
-    size = means.abs().max()
+    """With three digits for the row's largest mean, or as many as tell its means apart."""
+    size, known = means.abs().max(), means.dropna()
     decimals = max(0, 2 - math.floor(math.log10(size))) if size > 0 else 0
+    finest = decimals + MAX_EXTRA_DIGITS
+    while decimals < finest and known.round(decimals).nunique() < known.round(finest).nunique():
+        decimals += 1
     mean, margin = (each.map(f"{{:,.{decimals}f}}".format) for each in (means, margins))
     return mean.mask(margins.notna(), mean + " ± " + margin).where(means.notna(), "–")

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mbrl.analysis.labels import Record
-from mbrl.analysis.logs.columns import OTHERS, Choice, NotACurve, matching
+from mbrl.analysis.logs.columns import OTHERS, Choice, NotACurve, matching, untimed
 from mbrl.analysis.logs.curves import Log, from_table
 from mbrl.analysis.logs.formats import with_numbers
 from mbrl.analysis.logs.naming import UNNAMED
@@ -66,7 +66,10 @@ def _foreign(run: Any, rows: list[dict[str, Any]], source: str, choice: Choice) 
     table = table[sorted(table, key=lambda name: name.startswith("_"))]  # `_step` comes last
     log = from_table(source, table, choice, is_log=True)
     plain = {key: value for key, value in run.config.items() if isinstance(value, str | int)}
-    log.names = {"task": UNNAMED, "method": getattr(run, "group", None) or run.name}
+    log.names = {
+        "task": UNNAMED,
+        "method": getattr(run, "group", None) or untimed(run.name) or run.name,
+    }
     for role in ("task", "method", "seed"):
         for key in matching(plain, OTHERS[role] if role != "method" else _OF_METHOD)[:1]:
             if role != "seed" or isinstance(plain[key], int):

@@ -46,6 +46,10 @@ class TaskSettings(Section):
     """the agent and the model see so many of the last observations, and the actions between"""
     pixels: Annotated[Count, Field(le=256)] = 0
     """observe a MuJoCo task through its camera alone, in images of so many pixels a side"""
+    matrix_as: Literal["image", "vector"] = "image"
+    """how an observation of floats with two axes of 16 or more is read"""
+    success: str = ""
+    """the entry of `info` that means success; by default success, is_success or solved"""
 
 
 class RealSettings(Section):
@@ -338,6 +342,8 @@ class EvalSettings(Section):
     """episodes per evaluation"""
     max_steps: Size = 10_000
     """cut-off for an episode of a task that has no time limit"""
+    info: Tags = ()
+    """entries of `info`, such as a cost, whose sums over an episode are logged"""
 
 
 class CheckpointSettings(Section):
@@ -379,6 +385,8 @@ class Config(Section):
     """the exact number of real training steps"""
     data: PathReference = ""
     """transitions to start with: a run folder, a .npz, or minari:DATASET_ID"""
+    data_layout: Literal["auto", "transitions", "rlds", "dreamer-v2", "dreamer-v3"] = "auto"
+    """which step a row's action and reward belong to, in data without next observations"""
     init_from: PathText = ""
     """a run whose model and agent to start from"""
     seed: Count = 0

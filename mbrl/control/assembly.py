@@ -33,7 +33,8 @@ log = logging.getLogger("mbrl")
 
 def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -> list[Controller]:
     """One controller for each head, around one world."""
-    source, device = source or TaskSource(config.task), choose_device(config.device)
+    device = choose_device(config.device)
+    source = source or TaskSource(config.task, device)
     if config.compile:
         require_compiler()
     seeds = [derive_seed(config.seed, f"head {index}") for index in range(heads)]
@@ -42,9 +43,12 @@ def assemble(config: Config, source: TaskSource | None = None, heads: int = 1) -
         spaces, env, has_gradient = tasks[0].spaces, None, False
         config = derived(config, spaces.sizes)
         if spaces.images and not (config.model.enabled and model_class(config).has_own_state()):
+            is_matrix = len(spaces.images[0].shape) == 2 and not spaces.images[0].is_bytes
             raise NeedsState(
                 f"The task shows an image of shape {spaces.images[0].shape}, which {config.method} "
                 f"cannot read. Use {FOR_IMAGES}, or a model with a state of its own."
+                + " If it is no image, give --task.matrix_as vector."
+                * is_matrix
             )
         if config.model.enabled:
             env, has_gradient = make_env(config, source, tasks[0], device)

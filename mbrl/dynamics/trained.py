@@ -9,7 +9,7 @@ import torch
 from mbrl.dynamics.base import require_observations
 from mbrl.dynamics.cyber import CyberEnv
 from mbrl.errors import InputError
-from mbrl.process_state import float32_by_default
+from mbrl.process_state import plain_float32
 from mbrl.tasks.history import as_seen
 from mbrl.tasks.observations import read_observations, written_like
 from mbrl.tasks.spaces import Array, Spaces
@@ -22,7 +22,7 @@ class TrainedModel:
         self.cyber_env, self.dynamics, self.spaces = env, env.model, spaces
         self.initial_states, self.time_limit = initial_states, limit  # in decisions
 
-    @float32_by_default()
+    @plain_float32()
     @torch.no_grad()
     def predict(self, observation: Any, action: Any) -> tuple[Any, Array, Array]:
         """The mean next observation and reward, and whether termination is the likelier outcome.
@@ -59,7 +59,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self.generator, self.steps = torch.Generator(), 0
         self.state: torch.Tensor | None = None
 
-    @float32_by_default()
+    @plain_float32()
     @torch.no_grad()
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -74,7 +74,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self.state, self.steps = self.model.first_state(rows), 0
         return spaces.unflatten(rows[0]), {}
 
-    @float32_by_default()
+    @plain_float32()
     @torch.no_grad()
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self.state is None:

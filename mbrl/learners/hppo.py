@@ -44,7 +44,9 @@ class HierarchicalPPO(PPO):
     def __init__(self, spaces: Spaces, config: Config, generator: Generator) -> None:
         super().__init__(spaces, config, generator)
         options = config.options
-        self.own_rewards = transition_function(options.rewards, "rewards", spaces, (options.count,))
+        self.own_rewards = transition_function(
+            options.rewards, "rewards", spaces, self.device, (options.count,)
+        )
 
     def make_agent(self, spaces: Spaces) -> ManagedAgent:
         policy = self.make_policy(spaces, ManagedPolicy)

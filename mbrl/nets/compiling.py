@@ -1,6 +1,7 @@
 """`--compile`: the functions that take most of a round's time, through torch.compile."""
 
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,10 @@ from mbrl.errors import InputError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+COMPILERS = {
+    "darwin": "run `xcode-select --install`",
+    "win32": "install Visual Studio's C++ tools, and use its developer prompt, which finds cl",
+}
 _device: ContextVar[str | None] = ContextVar("compiled for", default=None)
 
 
@@ -22,7 +27,8 @@ def require_compiler() -> None:
     from torch._inductor import config
 
     if not any(map(shutil.which, filter(None, config.cpp.cxx))):
-        raise InputError("--compile needs a C++ compiler: install g++, or name one in CXX.")
+        advice = COMPILERS.get(sys.platform, "install g++")
+        raise InputError(f"--compile needs a C++ compiler: {advice}, or name one in CXX.")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
+from mbrl.nets.optimizer import with_inputs_first
 from mbrl.nets.precision import is_halved, padded_rows
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -65,7 +66,7 @@ class MLP(nn.Module):
             weight = torch.randn(shape, generator=generator, device=generator.device)
             weight *= gain / math.sqrt(max(inputs, outputs))  # the size of an orthogonal matrix
             bias = weight.new_zeros(*batch, 1, outputs)
-            self.layers.append((nn.Parameter(weight), nn.Parameter(bias)))
+            self.layers.append((with_inputs_first(weight), nn.Parameter(bias)))
         self._register()
         self.widest = max(inputs * outputs for inputs, outputs in shapes)
         self._halves: tuple[list[int], Layers] = ([], [])

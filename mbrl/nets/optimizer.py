@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mbrl.data.state import Stateful
 from mbrl.nets.precision import operand
@@ -35,8 +35,8 @@ class Adam(Stateful):
     ) -> None:
         self.parameters, self.max_norm, self.momentum = list(parameters), max_norm, momentum
         self.device = self.parameters[0].device
-        self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.means = [weight.new_zeros(weight.shape) for weight in self.parameters]
+        self.squares = [weight.new_zeros(weight.shape) for weight in self.parameters]
         self.steps = [torch.zeros((), device=self.device)]
 
     def step(self, loss: Tensor, learning_rate: float, weight_decay: float = 0.0) -> Tensor:
@@ -55,8 +55,10 @@ class Adam(Stateful):
     def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
         skipped = (norm - norm).nan_to_num_(1)  # 0 where the norm is finite, else 1
         steps = self.steps[0].add_(norm.isfinite())
+        # The fused step walks raw memory, so each weight must be laid out like its gradient.
+        dense = [weight.contiguous() for weight in weights]
         torch._fused_adam_(
-            *(weights, grads, self.means, self.squares, [], [steps] * len(weights)),
+            *(dense, grads, self.means, self.squares, [], [steps] * len(weights)),
             grad_scale=(norm / self.max_norm).clamp_(min=1) if self.max_norm < math.inf else None,
             found_inf=skipped,
             lr=rate,
@@ -67,57 +69,85 @@ class Adam(Stateful):
             amsgrad=False,
             maximize=False,
         )
+        for weight, moved in zip(weights, dense, strict=True):
+            if moved is not weight:
+                weight.copy_(moved)
+
+
+def with_inputs_first(weight: Tensor) -> nn.Parameter:
+    """A parameter that tells `Soap` that its layout is [..., inputs, outputs]."""
+    parameter = nn.Parameter(weight)
+    vars(parameter)["has_inputs_first"] = True
+    return parameter
 
 
 class Soap(Adam):
-    """One-sided SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's input side.
+    """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradients.
 
     A layer's inputs are strongly correlated, which Adam's scaling of single weights cannot undo.
+    So the input side matters most, and our own layers rotate only that. Any other matrix is
+    rotated on both sides, since its inputs may be on either: torch's are on the right.
     """
 
     square_decay, covariance_decay = 0.99, 0.95
     covariance_every, basis_every = 4, 40  # steps; both drift slowly, and cost more than a step
-    checkpoint_keys = ("count", "bases", "covariances")
+    checkpoint_keys = ("count", "bases", "covariances", "right_bases", "right_covariances")
 
     def __init__(
         self, parameters: Iterable[Tensor], max_norm: float = math.inf, momentum: float = 0.9
     ) -> None:
         super().__init__(parameters, max_norm, momentum)
         self.count = 0
-        self.bases = {
-            index: torch.ones_like(weight[..., 0]).diag_embed()
-            for index, weight in enumerate(self.parameters)
-            if weight.dim() > 1 and weight.shape[-2] > 1
+        matrices = {index: w for index, w in enumerate(self.parameters) if w.dim() > 1}
+        self.bases = {index: _identity(w) for index, w in matrices.items() if w.shape[-2] > 1}
+        self.right_bases = {
+            index: _identity(weight.mT)
+            for index, weight in matrices.items()
+            if weight.dim() == 2 and not hasattr(weight, "has_inputs_first")
         }
-        self.covariances = {index: torch.zeros_like(basis) for index, basis in self.bases.items()}
+        self.covariances, self.right_covariances = (
+            {index: torch.zeros_like(basis) for index, basis in bases.items()}
+            for bases in (self.bases, self.right_bases)
+        )
 
     def _move(self, weights: list[Tensor], grads: list[Tensor], norm: Tensor, rate: float) -> None:
         moves = list(weights)  # vectors move in place, and matrices by a step in their basis
-        turns_now = self.count % self.basis_every == 0 or self.count in (4, 8, 16)
-        bases = {}
-        for index in self.bases:
+        rotations = {}
+        for index in sorted(self.bases.keys() | self.right_bases.keys()):
             size = grads[index].numel() * grads[index].shape[-2]
-            grad = operand(grads[index], size)
-            if self.count % self.covariance_every == 0:
-                unit = (grad / norm).nan_to_num_(0, 0, 0)
-                self.covariances[index].mul_(self.covariance_decay).add_(unit @ unit.mT)
-            if turns_now:
-                self._turn(index)
-            bases[index] = operand(self.bases[index], size)
-            grads[index] = (bases[index].mT @ grad).float()
-            moves[index] = torch.zeros_like(grads[index])
+            grad, left, right = operand(grads[index], size), None, None
+            if index in self.bases:
+                left = operand(self._basis(index, grad, norm, is_right=False), size)
+            if index in self.right_bases:
+                right = operand(self._basis(index, grad.mT, norm, is_right=True), size)
+                grad = grad @ right
+            grads[index] = (grad if left is None else left.mT @ grad).float()
+            moves[index], rotations[index] = torch.zeros_like(grads[index]), (left, right)
         super()._move(moves, grads, norm, rate)
-        for index, basis in bases.items():
-            weights[index].add_(basis @ moves[index].to(basis.dtype))
+        for index, (left, right) in rotations.items():
+            move = moves[index] if left is None else left @ moves[index].to(left.dtype)
+            weights[index].add_(move if right is None else move.to(right.dtype) @ right.mT)
         self.count += 1
 
-    def _turn(self, index: int) -> None:
-        """One step of power iteration for the basis, which the moments follow."""
-        old = self.bases[index]
-        self.bases[index] = torch.linalg.qr(self.covariances[index] @ old).Q.contiguous()
-        change = self.bases[index].mT @ old
-        self.means[index] = change @ self.means[index]
-        self.squares[index] = change.square() @ self.squares[index]
+    def _basis(self, index: int, grad: Tensor, norm: Tensor, is_right: bool) -> Tensor:
+        """One side's basis, after it has taken in the gradient, whose rows are that side."""
+        bases = self.right_bases if is_right else self.bases
+        covariance = (self.right_covariances if is_right else self.covariances)[index]
+        if self.count % self.covariance_every == 0:
+            unit = (grad / norm).nan_to_num_(0, 0, 0)
+            covariance.mul_(self.covariance_decay).add_(unit @ unit.mT)
+        if self.count % self.basis_every == 0 or self.count in (4, 8, 16):
+            old = bases[index]  # one step of power iteration, which Adam's moments follow
+            bases[index] = torch.linalg.qr(covariance @ old).Q.contiguous()
+            change = bases[index].mT @ old
+            for moments, turn in ((self.means, change), (self.squares, change.square())):
+                moments[index] = moments[index] @ turn.mT if is_right else turn @ moments[index]
+        return bases[index]
+
+
+def _identity(weight: Tensor) -> Tensor:
+    """Of the size of each matrix's rows."""
+    return torch.ones_like(weight[..., 0]).diag_embed()
 
 
 OPTIMIZERS = {"adam": Adam, "soap": Soap}

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mbrl.agents.actors import blind_actor
 from mbrl.agents.trained import TrainedPolicy
 from mbrl.config import Config
 from mbrl.config.files import to_settings
 from mbrl.config.references import Given
 from mbrl.config.resolve import given_objects, normalize, validate
 from mbrl.data.seeds import derive_seed, seeded_globals
-from mbrl.errors import InputError
+from mbrl.errors import InputError, RunError
+from mbrl.tasks.spaces import Array
 from mbrl.tasks.task import Task
 
 _OF_AN_EVALUATION = (
@@ -24,11 +26,49 @@ _OF_AN_EVALUATION = (
 )
 
 
+SUCCESS_KEYS = ("success", "is_success", "solved", "Success", "task_success")
+
+
+class Reports:
+    """What a task says in `info` over one episode."""
+
+    def __init__(self, config: Config) -> None:
+        self.success_keys = (config.task.success,) if config.task.success else SUCCESS_KEYS
+        self.successes: list[float] = []  # of each step that reports one
+        self.sums = dict.fromkeys(config.eval.info, 0.0)
+        self.keys: set[str] = set()
+
+    def __call__(self, info: Mapping[str, Any]) -> None:
+        self.keys.update(info)
+        for key in [key for key in self.success_keys if info.get(key) is not None][:1]:
+            self.successes.append(float(_numbers(info, key).mean()))
+        for key in self.sums.keys() & info.keys():
+            self.sums[key] += float(_numbers(info, key).sum())
+
+
+def _numbers(info: Mapping[str, Any], key: str) -> Array:
+    try:
+        return np.asarray(info[key], float)
+    except (TypeError, ValueError):
+        raise RunError(f"The task's info[{key!r}] is {info[key]!r}, which is no number.") from None
+
+
 class Episode(NamedTuple):
     total: float
     steps: int
-    successes: list[float]  # after each decision, from the first for which the task reports one
+    reports: Reports
     has_blown_up: bool
+
+
+def check_info_keys(task: Task, config: Config) -> None:
+    """Plays one episode, to refuse an entry of `info` that the task does not report."""
+    if not (wanted := {config.task.success, *config.eval.info} - {""}):
+        return
+    middle = TrainedPolicy(task.spaces, lambda: blind_actor(task.spaces, None), config)
+    [episode] = episodes(middle, task, config, 1)
+    for key in sorted(wanted - episode.reports.keys):
+        reported = ", ".join(sorted(map(str, episode.reports.keys))) or "nothing"
+        raise InputError(f"A whole episode's info has no entry {key!r}. It has: {reported}.")
 
 
 def settings_for(
@@ -66,27 +106,29 @@ def episodes(
     limit = task.time_limit or config.eval.max_steps
     policy.check_fits(task.spaces)
     for episode in range(count or config.eval.episodes):
-        name, total, successes = f"evaluation {episode}", 0.0, []
+        name, total = f"evaluation {episode}", 0.0
+        task.on_info = reports = Reports(config)
         with seeded_globals(config.seed, name):
             task.reset(derive_seed(config.seed, name))
             policy.reset()
             while task.observation is not None and task.episode_steps < limit:
                 [action] = policy.act(task.observation[None])
                 total += task.step(task.spaces.for_env(action), limit - task.episode_steps)[1]
-                if task.success is not None:
-                    successes.append(task.success)
                 if on_step is not None:
                     on_step()
-        yield Episode(total, task.episode_steps, successes, task.has_blown_up)
+        yield Episode(total, task.episode_steps, reports, task.has_blown_up)
 
 
 def summary(played: Iterable[Episode]) -> dict[str, float]:
-    returns, lengths, successes, blow_ups = zip(*played, strict=True)
+    returns, lengths, reports, blow_ups = zip(*played, strict=True)
+    successes = [each.successes for each in reports]
     metrics = {"return": np.mean(returns), "return_std": np.std(returns)}
     metrics["episode_length"] = np.mean(lengths)
     if any(successes):
         metrics["success"] = np.mean([own[-1] if own else 0 for own in successes])
         metrics["success_once"] = np.mean([max(own, default=0) for own in successes])
+    for key in reports[0].sums:
+        metrics[f"info/{key}"] = np.mean([each.sums[key] for each in reports])
     if any(blow_ups):
         metrics["blow_ups"] = np.sum(blow_ups)
     return {f"eval/{name}": float(value) for name, value in metrics.items()}

@@ -44,7 +44,7 @@ def read_data(config: Config, spaces: Spaces, made: Mapping[str, Any], rule: str
         floats = max(map(np.size, arrays.values()), default=0) * spaces.history
         _check_size(0, 8 * floats, config)  # bytes become floats, and a history widens them
         is_ours = "actions" in origin and "episode" in arrays
-        rows = from_arrays(arrays, spaces, limit, can_terminate(rule), is_ours)
+        rows = from_arrays(arrays, spaces, limit, can_terminate(rule), is_ours, config.data_layout)
         _check_size(rows.rows, 0, config)
     except InputError as error:
         raise InputError(f"Cannot use the data in {config.data}: {error}") from None
@@ -76,7 +76,7 @@ def _read(config: Config, spaces: Spaces) -> Mapping[str, Any]:
         _check_size(dataset.total_steps, dataset.total_steps * row, config)
         return minari_sets.read(dataset)
     if path.is_dir():
-        return SavedRun(Run(path), imports=False).transitions()
+        return SavedRun(Run(path)).transitions()
     return _from_npz(path, config)
 
 

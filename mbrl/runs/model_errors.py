@@ -48,7 +48,8 @@ def model_errors(
     given: dict[str, Any] = {"task.id": task, "data": data}
     given |= {"seed": seed} | ({"model.kind": model} if model else {})
     config = configure(normalize(settings or {}) | given)
-    source, device = TaskSource(config.task), choose_device(config.device)
+    device = choose_device(config.device)
+    source = TaskSource(config.task, device)
     with seeded_globals(seed, "model errors"), closing(source.make(seed)) as made:
         if made.spaces.images:
             raise InputError("model_errors compares vectors, and this task shows images.")

@@ -1,24 +1,25 @@
 """Drives a training to its end, and keeps its folder sound whatever stops it."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from mbrl.config import Config
 from mbrl.config.resolve import given_objects
 from mbrl.config.task_presets import preset_arguments
+from mbrl.control.assembly import choose_device
 from mbrl.errors import InputError, RunError, describe
 from mbrl.nets.precision import has_bfloat16
 from mbrl.process_state import process_settings
 from mbrl.runs.given_data import digest, is_at_hand, read_data
+from mbrl.runs.own_code import check_code, fingerprint, forget_variables
 from mbrl.runs.provenance import describe_run
 from mbrl.runs.recorders import Checkpoints, append_to_log
-from mbrl.runs.setup import settle
+from mbrl.runs.setup import Request, settle
 from mbrl.runs.signals import StopSignals
 from mbrl.runs.training import Callback, Training
 from mbrl.store import checkpoint
-from mbrl.store.folder import Run, locked, update_info, write_atomically, write_settings
+from mbrl.store.folder import Run, clear, locked, update_info, write_atomically, write_settings
 from mbrl.store.frames import with_frames
 from mbrl.tasks import Spaces
 from mbrl.tasks.fingerprint import mismatch
@@ -31,20 +32,25 @@ from mbrl.tracking.wandb_mirror import WandbMirror
 log = logging.getLogger("mbrl")
 
 
-def run_to_end(
-    run: Run, config: Config, callbacks: Sequence[Callback], quiet: bool, is_asked_anew: bool
-) -> None:
-    """`is_asked_anew` is true for `train`, which names its data, and false for `resume`."""
+def run_to_end(run: Run, config: Config, request: Request) -> None:
+    is_new = request.overwrite or not run.has_checkpoint
+    code = fingerprint(config)
     with (
         process_settings(config.threads),
-        # The training is built first, so that bad input leaves no folder behind.
-        closing(Training(config, run, callbacks)) as training,
+        # The training is built first, so that bad input leaves no folder behind, and removes none.
+        closing(Training(config, run, request.callbacks, is_new=is_new)) as training,
         locked(run),
     ):
         try:
-            _open(run, training, is_asked_anew)
-            with StopSignals() as signals:
-                _train(run, training, signals, quiet)
+            if request.overwrite and run.info_file.exists():
+                clear(run)
+            training.identity["code"] = code
+            _open(run, training, request)
+            try:
+                with StopSignals() as signals:
+                    _train(run, training, signals, request.quiet)
+            finally:
+                forget_variables(run, config, code)
         except OSError as error:
             raise RunError(
                 f"Cannot write to {run.path}: {error.strerror or error}. The last checkpoint is "
@@ -56,7 +62,9 @@ def run_to_end(
 
 def check_task(run: Run, config: Config) -> None:
     """For a finished run that is asked for again: is it still the same task, and the same data?"""
-    with process_settings(), closing((source := TaskSource(config.task)).make(config.seed)) as task:
+    has_gpu = config.device != "cpu"  # a finished run may be asked for on a machine without one
+    source = TaskSource(config.task, choose_device("auto" if has_gpu else "cpu"))
+    with process_settings(), closing(source.make(config.seed)) as task:
         identity = identify(source, task, config.eval.max_steps)
         _check_same_task(run, identity)
         _check_same_data(run, config, task.spaces, identity, source.rule(task))
@@ -65,7 +73,8 @@ def check_task(run: Run, config: Config) -> None:
 def _check_same_task(run: Run, identity: dict[str, Any]) -> None:
     if difference := mismatch(run.info.get("made", identity), identity):
         raise InputError(
-            f"{run.path} holds a run of another task: {difference}. Choose another --out."
+            f"{run.path} holds a run of another task: {difference}. Choose another --out, or "
+            "start anew with --overwrite."
         )
 
 
@@ -83,10 +92,10 @@ def _check_same_data(
         )
 
 
-def _open(run: Run, training: Training, is_asked_anew: bool) -> None:
+def _open(run: Run, training: Training, request: Request) -> None:
     config, world = training.config, training.world
     if run.info_file.exists() and run.config_file.exists():
-        _reopen(run, training, is_asked_anew)
+        _reopen(run, training, request)
     else:
         described = describe_run(training.asked, world.spaces.sizes, world.device, world.precision)
         update_info(run, status="running", made=training.identity, **described)
@@ -102,16 +111,17 @@ def _open(run: Run, training: Training, is_asked_anew: bool) -> None:
         )
 
 
-def _reopen(run: Run, training: Training, is_asked_anew: bool) -> None:
+def _reopen(run: Run, training: Training, request: Request) -> None:
     config, old = training.config, run.config
     _check_same_task(run, training.identity)
-    if is_asked_anew:
+    if request.names_data:
         rule = training.task_facts["termination_rule"]
         _check_same_data(run, config, training.eval_task.spaces, training.identity, rule)
     sizes = training.world.spaces.sizes  # another process may have begun, with other settings
-    settle(run, config.model_copy(update={"steps": old.steps}), sizes=sizes)
+    settle(run, config.model_copy(update={"steps": old.steps}), sizes=sizes, trust=True)
     if (old.threads, old.device) != (config.threads, config.device):
         log.warning("With other threads or another device, a resume is not exact to the bit.")
+    check_code(run, config, request.accept_edits)
     if found := checkpoint.read_checkpoint(run):
         training.load_state_dict(with_frames(run, found[0]))
         if config.steps < training.real_steps:
@@ -123,7 +133,7 @@ def _reopen(run: Run, training: Training, is_asked_anew: bool) -> None:
     if run.status == "stopped":  # asked to go on
         training.stopped = False
     _keep_precision(run, training)
-    made = run.info.get("made", training.identity)
+    made = {"code": training.identity["code"]} | run.info.get("made", training.identity)
     update_info(run, status="running", error=None, made=made, sizes=sizes)
 
 

@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mbrl.config import Config, resolve
 from mbrl.config.derived import RULES, Sizes, derived, lifted_rules
@@ -14,6 +14,7 @@ from mbrl.config.parts import has_own_step
 from mbrl.config.presets import Settings
 from mbrl.config.references import FROM_PYTHON
 from mbrl.config.resolve import changed, given_objects, normalize, validate
+from mbrl.config.trust import named_code, require_trust
 from mbrl.config.usage import unused
 from mbrl.errors import InputError, unknown
 from mbrl.store.folder import FREE_TO_EDIT, Run
@@ -36,6 +37,16 @@ SHAPES = (
     *("model.gated", "model.members", "model.elites", "model.probabilistic", "model.target"),
     *("model.linear", "agent.overreach", "agent.policy_norm", "agent.critic_gated"),
 )
+
+
+class Request(NamedTuple):
+    """How a call of `train` or `resume` wants its run carried out."""
+
+    callbacks: list[Callable[..., Any]]
+    quiet: bool
+    names_data: bool  # `train` does, and `resume` takes the folder's word
+    overwrite: bool
+    accept_edits: bool
 
 
 def configure(settings: Mapping[str, Any], warned: set[str] | None = None) -> Config:
@@ -125,7 +136,11 @@ def default_folder(config: Config, root: Path = Path("runs"), label: str | None 
 
 
 def settle(
-    run: Run, wanted: Config, chosen: Settings | None = None, sizes: Sizes | None = None
+    run: Run,
+    wanted: Config,
+    chosen: Settings | None = None,
+    sizes: Sizes | None = None,
+    trust: bool = False,
 ) -> Config:
     """The settings to go on with. Refuses a folder that holds another run, or someone's files.
 
@@ -161,8 +176,11 @@ def settle(
         extend = ", or extend it with `mbrl resume --steps`" * (list(conflicts) == ["steps"])
         raise InputError(
             f"{run.path} holds a run with other settings: {'; '.join(named[:8])}{more}. "
-            f"Choose another --out{extend}."
+            f"Choose another --out, or start anew with --overwrite{extend}."
         )
     free = [*(key for key in chosen or new if key.startswith(FREE_TO_EDIT)), "device", "threads"]
     data = {"data": wanted.data} if have_data else {}
-    return changed(old, given_objects(wanted) | {key: new[key] for key in free} | data)
+    settled = changed(old, given_objects(wanted) | {key: new[key] for key in free} | data)
+    if not trust:
+        require_trust(named_code(settled) - named_code(wanted), run.path)
+    return settled

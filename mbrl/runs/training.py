@@ -15,7 +15,7 @@ from mbrl.agents.trained import TrainedPolicy, export_policy, greedy, planning
 from mbrl.config import Config
 from mbrl.config.derived import derived
 from mbrl.control import Controller
-from mbrl.control.assembly import assemble
+from mbrl.control.assembly import assemble, choose_device
 from mbrl.control.scheduler import Scheduler
 from mbrl.control.schedules import make_schedule
 from mbrl.control.team import Team
@@ -24,7 +24,7 @@ from mbrl.data.seeds import seeded_globals
 from mbrl.data.state import NotBuilt
 from mbrl.dynamics import Dynamics
 from mbrl.errors import InputError, RunError, import_extra
-from mbrl.runs.evaluation import episodes, summary
+from mbrl.runs.evaluation import check_info_keys, episodes, summary
 from mbrl.runs.given_data import digest, read_data
 from mbrl.runs.memory import check_memory
 from mbrl.runs.warm_start import start_from
@@ -47,9 +47,10 @@ class Training:
         run: Run | None = None,
         callbacks: Sequence[Callback] = (),
         memory: float = 0,  # in bytes, where it is not this process's
+        is_new: bool = True,  # false where a checkpoint will be loaded
     ) -> None:
         self.asked, self.run, self.callbacks = config, run, callbacks
-        source = TaskSource(config.task)
+        source = TaskSource(config.task, choose_device(config.device))
         if config.tensorboard:
             import_extra("tensorboard", "tensorboard")
         with seeded_globals(config.seed, "evaluation task"):
@@ -62,12 +63,13 @@ class Training:
         self.world = self.controller.world
         self.scheduler = Scheduler(schedule, self.world)
         check_distinct([self.eval_task, *(head.real.task for head in self.heads)])
-        is_new = run is None or not run.has_checkpoint
         if problem := normalizer(self.eval_task):
             if is_new:
                 raise InputError(problem)
             log.warning("%s", problem)
         self.identity = identify(source, self.eval_task, config.eval.max_steps)
+        if is_new:
+            check_info_keys(self.eval_task, config)
         rule = source.rule(self.eval_task)
         self.task_facts: dict[str, Any] = {
             "termination_rule": rule if self.world.spaces.known_termination else None,

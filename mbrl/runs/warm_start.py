@@ -20,7 +20,7 @@ CHANCE_KEYS = {"chance.mean", "chance.slope"}
 
 def start_from(heads: list[Controller]) -> None:
     world, config = heads[0].world, heads[0].config
-    saved = SavedRun(Run(config.init_from), imports=False)
+    saved = SavedRun(Run(config.init_from))
     refusal = f"Cannot start from {config.init_from}"
     shared = {
         "agent": saved.config.has_agent and config.has_agent,

@@ -28,11 +28,13 @@ def load(path: Path, config: Config | None = None) -> dict[str, Any] | None:
     A checkpoint needs its run's `config`.
     """
     try:
-        with zipfile.ZipFile(path) as archive:  # torch does not verify the checksums
+        data = io.BytesIO(path.read_bytes())  # at once, since a running run replaces the file
+        with zipfile.ZipFile(data) as archive:  # torch does not verify the checksums
             if archive.testzip() is not None:
                 return None
+        data.seek(0)
         with torch.serialization.safe_globals([bytes]):  # which is how b"" is written
-            contents: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+            contents: dict[str, Any] = torch.load(data, map_location="cpu", weights_only=True)
         version = int(contents["format"])
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -4,6 +4,8 @@ import json
 import logging
 import math
 import os
+import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +23,18 @@ from mbrl.store.migration import settings as migration
 log = logging.getLogger("mbrl")
 FORMAT = 3
 FREE_TO_EDIT = ("device", "threads", "checkpoint.", "wandb.", "tensorboard")  # change no result
+OWN_FILES = (  # run.json is last, so that a folder that is half cleared can be cleared again
+    *("policy.pt", "policy.best.pt", "checkpoint.pt", "checkpoint.previous.pt", "metrics.jsonl"),
+    *(
+        "diagnosis.png",
+        "diagnosis.pdf",
+        "imagined.png",
+        "evaluation.gif",
+        "frames/" + "[0-9a-f]" * 24,
+    ),
+    *("tensorboard/events.out.tfevents.*.mbrl", "config.toml", "run.json"),
+)
+PATIENCE_SECONDS = 10  # for a reader to close a file
 Row = Mapping[str, float | None]
 
 
@@ -136,10 +150,22 @@ def write_settings(run: Run, config: Config) -> None:
     write_atomically(run.config_file, to_toml(config).encode())
 
 
+def clear(run: Run) -> None:
+    """Removes the files that a run and the commands write, and leaves all others."""
+    for pattern in OWN_FILES:
+        for file in run.path.glob(pattern):
+            if file.parent == run.path or not file.parent.is_symlink():
+                file.unlink()
+
+
 def settings_in(file: Path) -> Settings:
     """Of a user's file, or of a run's own config.toml, which may be of an earlier format."""
     found = flatten(read_toml(file))
-    return migration.renamed(found) if file.with_name("run.json").exists() else found
+    return migration.renamed(found) if is_a_runs_file(file) else found
+
+
+def is_a_runs_file(file: Path) -> bool:
+    return file.with_name("run.json").exists()
 
 
 def find_runs(folder: Path) -> list[Run]:
@@ -180,10 +206,23 @@ def write_atomically(path: Path, data: bytes | memoryview, previous: Path | None
             file.flush()
             os.fsync(file.fileno())
         if previous is not None and path.exists():
-            path.replace(previous)
-        temporary.replace(path)
+            _replace(path, previous)
+        _replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses to move or replace a file while another process reads it, so this waits."""
+    deadline = time.monotonic() + PATIENCE_SECONDS * (sys.platform == "win32")
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.05)
 
 
 def update_info(run: Run, **changes: Any) -> None:

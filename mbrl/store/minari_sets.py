@@ -32,8 +32,19 @@ def exists(name: str) -> bool:
 
 
 def open_dataset(name: str) -> Any:
+    minari, data = import_extra("minari", "minari"), _folder(name) / "data"
     try:
-        return import_extra("minari", "minari").load_dataset(name)
+        stated = data.exists() and minari.dataset.minari_storage.MinariStorage.read_raw_metadata(
+            data
+        )
+        if stated and not {"observation_space", "action_space"} <= stated.keys():
+            raise InputError(
+                "its metadata lacks a space, so Minari would run the code that its entry_point "
+                "names. Write the dataset again with its observation_space and action_space."
+            )
+        return minari.load_dataset(name)
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(describe(error)) from error
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -15,6 +15,7 @@ from mbrl.config.files import flatten, from_toml
 from mbrl.config.references import FROM_PYTHON, Given
 from mbrl.config.resolve import changed, given_again, validate
 from mbrl.config.task_presets import dropped_entries
+from mbrl.config.trust import Withheld, trusted_only, without_code
 from mbrl.control.assembly import make_learner, make_model
 from mbrl.data.episodes import RealBuffer
 from mbrl.data.packing import unpack
@@ -37,19 +38,25 @@ from mbrl.tasks.termination import TransitionFunction, rule_function
 from mbrl.tasks.transitions import to_arrays
 
 log = logging.getLogger("mbrl")
+Imports = Literal["none", "known", "all"]
+
+
+def imports_for(trust: bool) -> Imports:
+    return "all" if trust else "known"
 
 
 class SavedRun:
     """Reads a run folder, or a policy.pt alone. `objects` are by their settings' keys.
 
-    Unless `imports`, no other code of the user's is run.
+    `imports` says which of the code that it names may run: none, that which this user has given
+    before, or all.
     """
 
     def __init__(
         self,
         path: Run | Path,
         objects: Mapping[str, Any] | None = None,
-        imports: bool = True,
+        imports: Imports = "none",
         best: bool = False,
     ) -> None:
         self.run, self.imports, self.is_file = Run(path), imports, Path(path).is_file()
@@ -61,7 +68,10 @@ class SavedRun:
             if self.is_file
             else self.run.config
         )
-        self.config = changed(config, given_again(config, objects or {}) | {"device": "cpu"})
+        config = changed(config, given_again(config, objects or {}) | {"device": "cpu"})
+        if imports != "all":
+            config = (without_code if imports == "none" else trusted_only)(config, self.run.path)
+        self.config = config
 
     @cached_property
     def checkpoint(self) -> dict[str, Any]:
@@ -126,8 +136,9 @@ class SavedRun:
         if config.has_agent:
             self._require("learner.kind", "learner")
             self._require("agent.policy", "policy")
+            acting = changed(config, {"options.rewards": ""})  # which only training calls
             with seeded_globals(config.seed, "building"):
-                agent = make_learner(env.model.agent_spaces, config, torch.Generator()).agent
+                agent = make_learner(env.model.agent_spaces, acting, torch.Generator()).agent
             agent.load_state_dict(held.get("agent") or self.agent_state)
             agent.discount = held["discount"]
         is_halved = held["precision"] == "bfloat16" and has_bfloat16(torch.device("cpu"))
@@ -213,7 +224,8 @@ class SavedRun:
         return round(max(row.get("eval/episode_length") or 1 for row in self.run.metrics))
 
     def _usable(self, reference: str) -> str | None:
-        return reference if isinstance(reference, Given) or self.imports else None
+        """None where the caller must pass the object. Untrusted code is refused when it is used."""
+        return None if self.imports == "none" and isinstance(reference, Withheld) else reference
 
     def _missing(self, role: str) -> str | None:
         """Says so, where the run was given such a function and it is not at hand."""

@@ -157,6 +157,12 @@ def _jobs(case: _Case, folder: Path, warned: set[str]) -> Iterator[Job]:
         if name != config.name and config.wandb.mode != "disabled":
             config = _with_own_group(config, f"{config.task.id}/{name}"[-128:])
         run = Run(default_folder(config, folder, name))
+        if case.name:  # one name cannot stand for several methods
+            is_shared = config.label or len(case.axes.get("method", ())) > 1
+            config = changed(
+                config, {"label": f"{config.name} {case.name}" if is_shared else case.name}
+            )
+            chosen.pop("label", None)  # a run that exists keeps its label
         yield Job(f"{config.task.id} {label} seed {config.seed}", settle(run, config, chosen), run)
 
 

@@ -7,6 +7,7 @@ from mbrl.config.files import to_toml
 from mbrl.config.settings import WandbSettings
 from mbrl.errors import InputError
 from mbrl.process_state import process_settings
+from mbrl.runs.own_code import check_code
 from mbrl.runs.signals import StopSignals
 from mbrl.store.folder import Run
 from mbrl.studies.local import launch_locally
@@ -23,15 +24,18 @@ def check_tasks(jobs: list[Job], memory: float = 0) -> None:
     for job in {to_toml(job.config.model_copy(update=alike)): job for job in jobs}.values():
         try:  # on the CPU, since a cluster's login node has no GPU
             with process_settings():
-                Training(
-                    job.config.model_copy(update={"device": "cpu"}), job.run, memory=memory
-                ).close()
+                config = job.config.model_copy(update={"device": "cpu"})
+                Training(config, job.run, memory=memory, is_new=not job.run.has_checkpoint).close()
         except InputError as error:
             raise InputError(f"{job.label}: {error}") from None
 
 
-def sweep(study: Study, launcher: str = "local", workers: int | None = None) -> dict[str, str]:
+def sweep(
+    study: Study, launcher: str = "local", workers: int | None = None, accept_edits: bool = False
+) -> dict[str, str]:
     """Returns why each failed run failed, by its label."""
+    for job in (job for job in study.jobs if job.run.info_file.exists()):
+        check_code(job.run, job.config, accept_edits)
     waiting = [job for job in study.jobs if not job.run.is_complete]
     if not waiting:
         return {}

@@ -15,7 +15,11 @@ from numpy.typing import NDArray
 from mbrl.errors import InputError, describe
 from mbrl.tasks.control_suite import suite_environment
 
-INSTALL = "install Debian's libosmesa6 (or libegl1 and libgl1-mesa-dri, with MUJOCO_GL=egl)"
+INSTALL = (
+    "install Debian's libosmesa6 with MUJOCO_GL=osmesa, or libegl1 and libgl1-mesa-dri with egl"
+    if sys.platform == "linux"
+    else "unset MUJOCO_GL, since MuJoCo draws with the system's own OpenGL here"
+)
 MAX_SHAPES = 1000  # in a scene
 
 
@@ -55,6 +59,8 @@ class Camera:
         self.scene, self.options = mujoco.MjvScene(model, MAX_SHAPES), mujoco.MjvOption()
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
             self.scene.flags[flag] = False
+        self.options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
+        self.terrain = model.hfield_data.copy()  # as the context holds it
 
     def __call__(self) -> NDArray[np.uint8]:
         import mujoco
@@ -62,6 +68,10 @@ class Camera:
         image = np.empty(self.space.shape, np.uint8)
         frame, shown = mujoco.MjrRect(0, 0, *image.shape[:2]), mujoco.mjtCatBit.mjCAT_ALL
         self.gl.make_current()
+        if not np.array_equal(self.terrain, self.model.hfield_data):
+            self.terrain = self.model.hfield_data.copy()
+            for field in range(self.model.nhfield):
+                mujoco.mjr_uploadHField(self.model, self.context, field)
         mujoco.mjv_updateScene(
             self.model, self.data, self.options, None, self.view, shown, self.scene
         )

@@ -27,7 +27,10 @@ def mismatch(
     """The first way in which they differ, or "". What only one measured is no difference."""
     for key in keys:
         then, now = old.get(key), new.get(key)
-        if key == "episode":
+        if key == "code":
+            if edited(then, now):
+                return "its code differs"
+        elif key == "episode":
             if then and now and then["on"] == now["on"] and then != now:
                 return _MEASURED["trace"]
         elif key not in _MEASURED and then != now:
@@ -35,3 +38,11 @@ def mismatch(
         if key in _MEASURED and then and now and not is_close(then, now):
             return _MEASURED[key]
     return ""
+
+
+def edited(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> list[str]:
+    """The names of the user's code that differs. Two versions of Python cannot be compared."""
+    if not old or not new or old["python"] != new["python"]:
+        return []
+    then, now = old["digests"], new["digests"]
+    return [name for name in then if name in now and then[name] != now[name]]

@@ -69,13 +69,13 @@ def make_space(form: Form, is_bounded: bool = True) -> gym.Space[Any]:
     return gym.spaces.Box(low, high, dtype=dtype)
 
 
-def leaves(form: Form, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Form]]:
+def leaves(form: Form, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Form]]:
     """The parts that lie side by side once it is flat, by their keys."""
     if form[0] not in ("Dict", "Tuple"):
         yield path, form
         return
     for key, inner in form[1]:
-        yield from leaves(inner, (*path, str(key)))
+        yield from leaves(inner, (*path, key))
 
 
 def nearest(space: gym.Space[Any], flat: NDArray[Any]) -> Any:

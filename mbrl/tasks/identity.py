@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import inspect
 import logging
 import re
 from importlib.metadata import version
@@ -20,7 +19,7 @@ from mbrl.tasks.fingerprint import is_close
 from mbrl.tasks.history import with_history
 from mbrl.tasks.snapshot import all_layers, layers
 from mbrl.tasks.source import TaskSource, transition_function
-from mbrl.tasks.task import Task
+from mbrl.tasks.task import Task, refuse_old_api
 
 log = logging.getLogger("mbrl")
 TRACE_STEPS = 20
@@ -56,7 +55,7 @@ def identify(source: TaskSource, task: Task, most_steps: int) -> dict[str, Any]:
         "trace": trace,
         "episode": episode and {"on": _arithmetic(), "digest": episode},
     } | {
-        role: _answers(reference, role, task) if ":" in reference else None
+        role: _answers(reference, role, task, source.device) if ":" in reference else None
         for role, reference in functions.items()
     }
 
@@ -104,7 +103,7 @@ def _repeatable_trace(task: Task, most_steps: int) -> tuple[list[float] | None, 
             _trace(task, task.time_limit or most_steps) for _ in range(2)
         )
     except RunError:
-        _refuse_old_api(task)
+        refuse_old_api(task.env)
         raise
     if is_close(trace, again):
         return trace, digest if digest == same else None
@@ -135,37 +134,15 @@ def _trace(task: Task, most_steps: int) -> tuple[list[float], str]:
     return [float(f"{value:.6g}") for value in trace], digest.hexdigest()[:16]
 
 
-def _answers(reference: str, role: str, task: Task) -> list[float]:
+def _answers(reference: str, role: str, task: Task, device: torch.device | str) -> list[float]:
     """What a function gives for fixed rows of several sizes, summed in groups."""
-    function = transition_function(reference, role, task.spaces)
+    function = transition_function(reference, role, task.spaces, device)
     assert function is not None
     generator, sizes = torch.Generator().manual_seed(0), torch.logspace(-2, 2, 512)[:, None]
     plain = torch.randn(2, 512, task.spaces.plain_size, generator=generator) * sizes
     state, following = with_history(task.spaces, plain)
     action = torch.rand(512, task.spaces.action_size, generator=generator) * 2 - 1
     with torch.no_grad(), seeded_globals(0, "trace"):
-        values = function(state, action, following).double().nan_to_num(0, 0, 0)
+        values = function(*(each.to(device) for each in (state, action, following)))
+        values = values.double().nan_to_num(0, 0, 0)
     return [float(f"{value:.6g}") for value in values.view(16, -1).sum(1).tolist()]
-
-
-def _refuse_old_api(task: Task) -> None:
-    env = task.env.unwrapped
-    parameters = inspect.signature(env.reset).parameters
-    fault = "" if "seed" in parameters or "**" in str(parameters) else "its reset takes no seed"
-    try:
-        if not fault and not _is_pair(env.reset(seed=0)):
-            fault = "its reset returns no info"
-        elif not fault and len(env.step(env.action_space.sample())) == 4:
-            fault = "its step returns four values"
-    except Exception:  # another fault, which the caller reports
-        return
-    if fault:
-        raise InputError(
-            f"The task follows the old Gym API: {fault}. reset(*, seed=None, options=None) must "
-            "return (observation, info), and step must return (observation, reward, terminated, "
-            "truncated, info)."
-        )
-
-
-def _is_pair(returned: Any) -> bool:
-    return isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], dict)

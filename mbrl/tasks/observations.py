@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from mbrl.errors import InputError
+from mbrl.tasks.images import with_conformed
 from mbrl.tasks.spaces import Array, Spaces
 
 
@@ -23,6 +24,8 @@ def read_observations(spaces: Spaces, given: Any) -> Given:
         found = _read(spaces, given)
         if found.rows.shape[1] in (size, size + spaces.dropped) and np.isfinite(found.rows).all():
             return found._replace(rows=found.rows[:, :size])
+    except InputError as error:
+        raise InputError(f"Cannot read these observations: {error}") from None
     except (ValueError, TypeError, LookupError, AssertionError):
         pass
     raise InputError(
@@ -32,17 +35,22 @@ def read_observations(spaces: Spaces, given: Any) -> Given:
 
 
 def _read(spaces: Spaces, given: Any) -> Given:
-    space = spaces.observation_space
+    space, sizes = spaces.observation_space, (spaces.observed_size + n for n in (0, spaces.dropped))
+    is_nested = isinstance(given, Mapping) or (
+        isinstance(given, tuple) and isinstance(space, gym.spaces.Tuple)
+    )
+    is_listed = isinstance(given, list) and given and isinstance(given[0], Mapping | tuple | str)
+    dtype = object if isinstance(given, list | tuple) else None  # their parts may differ in size
+    shape = () if is_nested else np.asarray(given, dtype).shape
+    is_flat = 0 < len(shape) <= 2 and shape[-1] in sizes
+    if spaces.images and not is_flat and not is_listed:
+        given = with_conformed(spaces.images, given)
     if _shape_before(space, given) == () or (isinstance(given, Mapping) and not spaces.has_shapes):
         return Given(spaces.flatten(given)[None], True, False)
-    flat_sizes = (spaces.observed_size,), (spaces.observed_size + spaces.dropped,)
     if isinstance(given, list) and given and _shape_before(space, given[0]) == ():
         return Given(np.stack([*map(spaces.flatten, given)]), False, False)
-    is_numbers = not isinstance(given, Mapping) and np.array(given, object).shape[-1:] in flat_sizes
-    if is_numbers and not (isinstance(given, tuple) and isinstance(space, gym.spaces.Tuple)):
-        flat = np.array(given, np.float32)
-        if flat.ndim <= 2:
-            return Given(np.atleast_2d(flat), flat.ndim == 1, True)
+    if is_flat:
+        return Given(spaces.in_range(np.atleast_2d(given)), len(shape) == 1, True)
     [count] = _shape_before(space, given) or ()
     rows = [*map(spaces.flatten, iterate(batch_space(space, count), given))]
     return Given(np.stack(rows), False, False)

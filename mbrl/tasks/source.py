@@ -10,7 +10,6 @@ from mbrl.config.references import import_object
 from mbrl.config.settings import TaskSettings
 from mbrl.data.seeds import seeded_globals
 from mbrl.errors import InputError, describe
-from mbrl.tasks.camera import Camera
 from mbrl.tasks.history import without_history
 from mbrl.tasks.registry import named_factory, proper_id
 from mbrl.tasks.spaces import Spaces
@@ -21,6 +20,7 @@ from mbrl.tasks.termination import TransitionFunction, can_terminate, rule_funct
 @dataclass(frozen=True)
 class TaskSource:
     settings: TaskSettings
+    device: torch.device | str = "cpu"  # where given functions are called
 
     def make(self, seed: int, **extra: Any) -> Task:
         try:
@@ -50,19 +50,19 @@ class TaskSource:
             raise InputError(
                 f"The {maker} returned {type(env).__name__}, not a gymnasium.Env.{advice}"
             )
-        settings = self.settings
-        camera = Camera(env, settings.pixels) if settings.pixels else None
-        seeing = (settings.time_feature, settings.action_repeat, settings.history, camera)
-        return Task(env, seed, *seeing)
+        with seeded_globals(0, "making"):
+            return Task(env, seed, self.settings)
 
     def reward_function(self, task: Task) -> TransitionFunction | None:
-        return transition_function(self.settings.reward, "reward", task.spaces)
+        return transition_function(self.settings.reward, "reward", task.spaces, self.device)
 
     def termination_function(self, task: Task) -> TransitionFunction | None:
         """The user's function, else a built-in rule that holds, else None: it must be learned."""
         if self.settings.termination in ("", "learned"):
             return rule_function(self.rule(task))
-        return transition_function(self.settings.termination, "termination", task.spaces)
+        return transition_function(
+            self.settings.termination, "termination", task.spaces, self.device
+        )
 
     def rule(self, task: Task) -> str | None:
         """The built-in rule in force, if any."""
@@ -76,7 +76,11 @@ class TaskSource:
 
 
 def transition_function(
-    reference: str, role: str, spaces: Spaces, columns: tuple[int, ...] = ()
+    reference: str,
+    role: str,
+    spaces: Spaces,
+    device: torch.device | str = "cpu",
+    columns: tuple[int, ...] = (),
 ) -> TransitionFunction | None:
     """A user's function, tried once so that a mistake in it shows before any work."""
     if not reference:
@@ -84,11 +88,11 @@ def transition_function(
     if spaces.images:
         raise InputError(f"A given {role} function reads vectors, and this task shows images.")
     function: TransitionFunction = import_object(reference)
-    state = torch.ones(3, spaces.plain_size, requires_grad=True)
+    state = torch.ones(3, spaces.plain_size, device=device, requires_grad=True)
     expected = f"The {role} function must map torch tensors [rows, size] to a tensor "
     expected += str(["rows", *columns]).replace("'", "")
     try:
-        result = function(state, torch.zeros(3, spaces.action_size), state)
+        result = function(state, state.new_zeros(3, spaces.action_size), state)
     except Exception as error:
         raise InputError(f"{expected}, but it raised {describe(error)}") from error
     if not isinstance(result, torch.Tensor) or result.shape != (3, *columns):

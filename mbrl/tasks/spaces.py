@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mbrl.config.derived import Sizes
 from mbrl.errors import InputError
 from mbrl.tasks import forms
-from mbrl.tasks.images import Image, find_images
+from mbrl.tasks.images import Image, find_images, with_conformed
 
 Array = NDArray[Any]
 TIME_STEP = 0.001  # the time feature's growth per step
@@ -35,6 +35,7 @@ class Spaces:
     dropped: int = 0  # entries that the plain task has after these, and that a preset leaves out
     has_shapes: bool = True  # false where only a Dict's keys are known, and its total size
     history: int = 1  # the observations that are seen at once; the past precedes the time feature
+    matrix_is_image: bool = False  # a large array of floats with two axes
 
     @cached_property
     def observation_space(self) -> gym.Space[Any]:
@@ -66,7 +67,7 @@ class Spaces:
 
     @cached_property
     def images(self) -> tuple[Image, ...]:
-        return find_images(self.observation_form)
+        return find_images(self.observation_form, self.matrix_is_image)
 
     @cached_property
     def byte_columns(self) -> Array:
@@ -80,7 +81,9 @@ class Spaces:
     def layout(self) -> dict[str, int]:
         """The size of each part of a flat observation, in order."""
         parts = forms.leaves(self.observation_form)
-        return {".".join(path): gym.spaces.flatdim(forms.make_space(f)) for path, f in parts}
+        return {
+            ".".join(map(str, path)): gym.spaces.flatdim(forms.make_space(f)) for path, f in parts
+        }
 
     @cached_property
     def _entries(self) -> tuple[Array, Array, Array]:
@@ -118,7 +121,15 @@ class Spaces:
 
     def flatten(self, observation: Any) -> Array:
         """One observation of the task. It is a fresh copy, since a task may reuse its array."""
+        observation = with_conformed(self.images, observation)
         return np.array(gym.spaces.flatten(self.observation_space, observation), np.float32)
+
+    def in_range(self, rows: Array) -> Array:
+        """A copy of flat observations, with each image in its declared range."""
+        conformed = rows.astype(np.float32)
+        for image in self.images:
+            conformed[..., image.columns] = image.in_range(rows[..., image.columns])
+        return conformed
 
     def with_time(self, flat: Array, step: int) -> Array:
         if not self.timed:
@@ -198,14 +209,12 @@ class Spaces:
         return forms.make_space(self.action_form)
 
 
-def read_spaces(
-    observations: gym.Space[Any], actions: gym.Space[Any], timed: bool = False, history: int = 1
-) -> Spaces:
-    """Refuses what cannot be trained on, by name."""
-    spaces = Spaces(forms.read_form(observations), forms.read_form(actions), timed, history=history)
+def read_spaces(observations: gym.Space[Any], actions: gym.Space[Any], **seeing: Any) -> Spaces:
+    """Refuses what cannot be trained on, by name. `seeing` are further fields of `Spaces`."""
+    spaces = Spaces(forms.read_form(observations), forms.read_form(actions), **seeing)
     if problem := _problem_of_actions(spaces):
         raise InputError(f"The task's actions, {actions}, {problem}")
-    if spaces.images and history > 1:
+    if spaces.images and spaces.history > 1:
         raise InputError("task.history is for vectors. On images, the model has its own memory.")
     return spaces
 

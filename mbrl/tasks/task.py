@@ -1,16 +1,19 @@
 """A Gymnasium environment behind a flat, checked interface."""
 
+import inspect
 import logging
 import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 import mujoco
 import numpy as np
 
+from mbrl.config.settings import TaskSettings
 from mbrl.data.packing import pack, unpack
-from mbrl.errors import RunError, describe
-from mbrl.tasks.camera import Camera
+from mbrl.errors import InputError, RunError, describe
+from mbrl.tasks.camera import INSTALL, Camera
 from mbrl.tasks.control_suite import suite_environment
 from mbrl.tasks.history import as_seen
 from mbrl.tasks.snapshot import layers, restore, snapshot
@@ -24,40 +27,45 @@ _UNSTABLE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{q}")) for q in ("QPOS",
 class Task:
     """One environment, whose `step` is one decision. Any fault in it becomes a `RunError`."""
 
-    def __init__(
-        self,
-        env: gym.Env[Any, Any],
-        seed: int,
-        timed: bool = False,
-        repeat: int = 1,
-        history: int = 1,
-        camera: Camera | None = None,
-    ) -> None:
-        """With a `camera`, its images take the place of the task's observations."""
-        self.env, self.seed, self.repeat, self.camera = env, seed, repeat, camera
-        seen = camera.space if camera else env.observation_space
-        self.spaces = read_spaces(seen, env.action_space, timed, history)
+    def __init__(self, env: gym.Env[Any, Any], seed: int, settings: TaskSettings) -> None:
+        self.env, self.seed, self.repeat = env, seed, settings.action_repeat
+        self._reset_env(seed)  # some tasks settle their spaces only now
+        self.action_space = env.action_space
+        self.camera = Camera(env, settings.pixels) if settings.pixels else None
+        self.spaces = read_spaces(
+            self.camera.space if self.camera else env.observation_space,
+            env.action_space,
+            timed=settings.time_feature,
+            history=settings.history,
+            matrix_is_image=settings.matrix_as == "image",
+        )
         self.observation: Array | None = None  # None between episodes
         self.decisions = self.episode_steps = 0  # in this episode; steps are the task's own
         self.resets = self.steps = 0  # `steps` starts anew in each process
-        self.success: float | None = None  # of the latest step, where the task reports it
+        self.on_info: Callable[[Mapping[str, Any]], None] | None = None  # sees each step's `info`
         self.has_blown_up, self.failed_starts = False, 0
         self.physics = getattr(env.unwrapped, "data", None)
 
     def reset(self, seed: int | None = None) -> Array:
-        if seed is None and self.resets == 0:
-            seed = self.seed
+        observation = self._reset_env(self.seed if seed is None and self.resets == 0 else seed)
+        before, now = self.action_space, self.env.action_space
+        if now is not before and now != before:
+            raise RunError(f"A reset changed the task's action space from {before} to {now}.")
+        self.resets, self.decisions, self.episode_steps = self.resets + 1, 0, 0
+        self.observation, self.has_blown_up = (
+            as_seen(self.spaces, self._flat(observation), 0),
+            False,
+        )
+        return self.observation
+
+    def _reset_env(self, seed: int | None) -> Any:
         try:
             observation, _ = self.env.reset(seed=seed)
-            flat = as_seen(self.spaces, self._flat(observation), 0)
-        except RunError:
-            raise
         except Exception as error:
-            advice = " Without a display, set MUJOCO_GL=osmesa." * ("OpenGL" in str(error))
+            refuse_old_api(self.env)
+            advice = f" To draw without a display, {INSTALL}." * ("OpenGL" in str(error))
             raise RunError(f"The task's reset raised {describe(error)}{advice}") from error
-        self.resets, self.decisions, self.episode_steps = self.resets + 1, 0, 0
-        self.observation, self.success, self.has_blown_up = flat, None, False
-        return flat
+        return observation
 
     def step(self, action: Any, most: float = math.inf) -> tuple[Array, float, bool, bool]:
         """Repeats the action, for at most so many steps or until the episode ends.
@@ -73,8 +81,8 @@ class Task:
                 observation, earned, terminated, truncated, info = self.env.step(action)
                 if self._is_unstable():
                     return self._blown_up(reward, "MuJoCo found its state unstable.")
-                if info and (success := info.get("success", info.get("is_success"))) is not None:
-                    self.success = float(np.mean(success))
+                if info and self.on_info:  # a task that resets itself sets its last `info` aside
+                    self.on_info(info.get("final_info") or info)
                 reward += earned.item() if isinstance(earned, np.ndarray) else float(earned)
                 terminated, truncated = bool(terminated), bool(truncated)
                 if terminated or truncated:
@@ -121,7 +129,10 @@ class Task:
         self.env.close()
 
     def _flat(self, returned: Any) -> Array:
-        observation = self.spaces.flatten(self.camera() if self.camera else returned)
+        try:
+            observation = self.spaces.flatten(self.camera() if self.camera else returned)
+        except (ValueError, TypeError, LookupError) as error:
+            raise RunError(f"The task's observation cannot be read: {error}") from error
         if len(observation) != self.spaces.observed_size:
             raise RunError(
                 f"The task returned an observation of {len(observation)} numbers, but its "
@@ -158,3 +169,26 @@ def _last_observation(returned: Any, info: Any) -> Any:
     """A task that resets itself within its last step puts the true observation in `info`."""
     kept = (info.get(key) for key in ("final_obs", "final_observation", "terminal_observation"))
     return next((each for each in kept if each is not None), returned) if info else returned
+
+
+def refuse_old_api(wrapped: gym.Env[Any, Any]) -> None:
+    env = wrapped.unwrapped
+    parameters = inspect.signature(env.reset).parameters
+    fault = "" if "seed" in parameters or "**" in str(parameters) else "its reset takes no seed"
+    try:
+        if not fault and not _is_pair(env.reset(seed=0)):
+            fault = "its reset returns no info"
+        elif not fault and len(env.step(env.action_space.sample())) == 4:
+            fault = "its step returns four values"
+    except Exception:  # another fault, which the caller reports
+        return
+    if fault:
+        raise InputError(
+            f"The task follows the old Gym API: {fault}. reset(*, seed=None, options=None) must "
+            "return (observation, info), and step must return (observation, reward, terminated, "
+            "truncated, info)."
+        )
+
+
+def _is_pair(returned: Any) -> bool:
+    return isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], dict)

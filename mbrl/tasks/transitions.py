@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mbrl.data import Batch
 from mbrl.errors import InputError
+from mbrl.tasks.alignment import LAYOUTS, aligned
 from mbrl.tasks.ends import ages, find_ends
 from mbrl.tasks.history import along_episodes
 from mbrl.tasks.spaces import TIME_STEP, Array, Spaces
@@ -59,23 +60,24 @@ def from_arrays(
     limit: int | None,
     can_terminate: bool,
     is_ours: bool,
+    layout: str = "auto",
 ) -> Batch:
     """Checked rows, which are no samples of a policy. `action` is in [−1, 1], with no memory.
 
     `limit` is the task's time limit in decisions. Our own exports need no inference of their ends.
     """
     arrays = _checked(named)
-    rows, reward = len(arrays["reward"]), arrays["reward"].ravel()
+    if "next_observation" not in arrays:
+        is_marked = any(name.lower().endswith("first") for name in named)
+        arrays = aligned(arrays, _all_flags(arrays), layout, is_marked)
+    elif layout in LAYOUTS:
+        raise InputError(f"it has next observations, which the layout {layout} has not.")
+    if not (rows := len(arrays["reward"])):
+        raise InputError("it has no rows with a next observation.")
+    reward, flags = arrays["reward"].ravel(), _all_flags(arrays)
     state, following = _observations(arrays, "observation", spaces), None
     if "next_observation" in arrays:
         following = _observations(arrays, "next_observation", spaces)
-    flags: dict[str, Array] = {
-        name: _flags(arrays, name)
-        for name in ("terminated", "truncated", "done", "first")
-        if name in arrays
-    }
-    if "episode" in arrays:
-        flags["first"] = np.diff(arrays["episode"].ravel(), prepend=arrays["episode"].flat[0]) != 0
     following, terminated, ended, known = find_ends(
         state, following, reward, flags, limit, can_terminate, is_ours
     )
@@ -121,12 +123,23 @@ def _checked(named: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _observations(arrays: dict[str, Array], name: str, spaces: Spaces) -> Array:
-    flat = arrays[name].reshape(len(arrays[name]), -1)
+    given = arrays[name]
+    if given.ndim > 2 and spaces.images and not spaces.images[0].path:
+        given = spaces.images[0].conformed(given)
+    flat = given.reshape(len(arrays[name]), -1)
     if flat.shape[1] not in (spaces.observed_size, spaces.observed_size + spaces.dropped):
         raise InputError(
             f"{name} has size {flat.shape[1]}, and the task's has {spaces.observed_size}."
         )
-    return flat[:, : spaces.observed_size].astype(np.float32, copy=False)
+    return spaces.in_range(flat[:, : spaces.observed_size])
+
+
+def _all_flags(arrays: dict[str, Array]) -> dict[str, Array]:
+    names = ("terminated", "truncated", "done", "first")
+    flags = {name: _flags(arrays, name) for name in names if name in arrays}
+    if "episode" in arrays:
+        flags["first"] = np.diff(arrays["episode"].ravel(), prepend=arrays["episode"].flat[0]) != 0
+    return flags
 
 
 def _flags(arrays: dict[str, Array], name: str) -> Array:

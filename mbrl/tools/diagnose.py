@@ -21,7 +21,7 @@ from mbrl.dynamics.rollout import until_first
 from mbrl.dynamics.states import sampled_states, with_states
 from mbrl.process_state import process_settings
 from mbrl.store.folder import Run
-from mbrl.store.saved import SavedRun
+from mbrl.store.saved import SavedRun, imports_for
 from mbrl.tasks.history import without_history
 from mbrl.tools.film import film
 
@@ -68,9 +68,9 @@ def past_check(env: CyberEnv, real: Batch) -> str:
 
 @process_settings()
 @torch.no_grad()
-def diagnose_run(run: Run) -> str:
+def diagnose_run(run: Run, trust: bool = False) -> str:
     """Writes diagnosis.png and .pdf into the run folder, and returns a summary."""
-    saved = SavedRun(run)
+    saved = SavedRun(run, imports=imports_for(trust))
     env, seed = saved.cyber_env(), derive_seed(saved.config.seed, "diagnosis")
     with closing(saved.task()) as task, seeded_globals(seed, "diagnosis"):
         task.seed, source, rows = seed, RealSource(task, seed), RealBuffer(STEPS)

@@ -11,13 +11,13 @@ from mbrl.process_state import process_settings
 from mbrl.store import minari_sets
 from mbrl.store.folder import Run, write_atomically
 from mbrl.store.minari_sets import MINARI
-from mbrl.store.saved import SavedRun
+from mbrl.store.saved import SavedRun, imports_for
 from mbrl.tasks.origin import ORIGIN
 from mbrl.tools.standalone import standalone_policy
 
 
 @process_settings()
-def export(run: Run, out: str, best: bool = False) -> str:
+def export(run: Run, out: str, best: bool = False, trust: bool = False) -> str:
     """Never overwrites. Returns a line that says what was written."""
     path = Path(out).expanduser()
     kind = MINARI if out.startswith(MINARI) else path.suffix.lower()
@@ -28,12 +28,12 @@ def export(run: Run, out: str, best: bool = False) -> str:
     if kind != MINARI and (path.exists() or path.is_symlink()):
         raise InputError(f"{path} exists, and would be overwritten. Choose another --out.")
     if kind in (".onnx", ".pt2"):
-        data, described = standalone_policy(SavedRun(run, best=best), kind)
+        data, described = standalone_policy(SavedRun(run, None, imports_for(trust), best), kind)
         _write(path, data)
         return f"Wrote {out}: {described}"
     if best:
         raise InputError("--best chooses a policy, so --out must be a FILE.onnx or FILE.pt2.")
-    saved = SavedRun(run, imports=False)
+    saved = SavedRun(run)
     arrays, file = saved.transitions(), io.BytesIO()
     if kind == MINARI:
         minari_sets.write(out.removeprefix(MINARI), arrays, saved.spaces, saved.config)

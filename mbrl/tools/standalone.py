@@ -1,6 +1,7 @@
 """A policy as a program that runs without this package: ONNX, or torch.export's."""
 
 import io
+import json
 import logging
 import warnings
 from typing import Any
@@ -83,25 +84,56 @@ def standalone_policy(saved: SavedRun, suffix: str) -> tuple[bytes, str]:
     varying: list[dict[int, Any]] = [{0: rows} | width]
     if module.has_state:
         inputs["state"], varying = torch.zeros(3, sum(module.sizes)), [*varying, {0: rows}]
+    contract = _contract(saved, inputs)
     try:
         program = torch.export.export(module, tuple(inputs.values()), dynamic_shapes=varying)
-        data = _as_onnx(program, list(inputs)) if suffix == ".onnx" else _as_pt2(program)
+        write = _as_onnx if suffix == ".onnx" else _as_pt2
+        return write(_without_paths(program), contract), contract["description"]
     except Exception as error:
         raise InputError(f"The policy cannot be exported: {describe(error)[:500]}") from error
-    takes = " and ".join(f"{name} {['rows', *x.shape[1:]]}" for name, x in inputs.items())
-    gives = "action and next_state, and the state starts at 0" if module.has_state else "action"
-    return data, f"it maps {takes} to {gives}.".replace("'", "")
 
 
-def _as_pt2(program: torch.export.ExportedProgram) -> bytes:
-    torch.export.save(program, file := io.BytesIO())
+def _contract(saved: SavedRun, inputs: dict[str, Tensor]) -> dict[str, str]:
+    """What a caller must know, in words and as JSON."""
+    spaces, repeat = saved.spaces, saved.config.task.action_repeat
+    shapes = {name: ["rows", *tensor.shape[1:]] for name, tensor in inputs.items()}
+    takes = " and ".join(f"{name} [{', '.join(map(str, shape))}]" for name, shape in shapes.items())
+    gives = "action and next_state, and the state starts at 0" if "state" in inputs else "action"
+    description = f"it maps {takes} to {gives}."
+    layout = spaces.layout if spaces.has_shapes else {}
+    if len(layout) > 1:
+        parts = ", ".join(f"{name} ({size})" for name, size in layout.items())
+        description += f" The observation's parts lie side by side in this order: {parts}."
+    for image in spaces.images:
+        low, high = image.bounds
+        description += f" An image has the shape {image.shape}, and runs from {low:g} to {high:g}."
+    if repeat > 1:
+        description += f" Hold each action for {repeat} steps of the task."
+    facts = {"action_repeat": repeat, "inputs": shapes, "observation_layout": [*layout.items()]}
+    return {"description": description} | {name: json.dumps(fact) for name, fact in facts.items()}
+
+
+def _without_paths(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
+    """Each node records the stack that made it, with the author's absolute paths."""
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
+    return program
+
+
+def _as_pt2(program: torch.export.ExportedProgram, contract: dict[str, str]) -> bytes:
+    torch.export.save(program, file := io.BytesIO(), extra_files=contract)
     return file.getvalue()
 
 
-def _as_onnx(program: torch.export.ExportedProgram, inputs: list[str]) -> bytes:
+def _as_onnx(program: torch.export.ExportedProgram, contract: dict[str, str]) -> bytes:
+    inputs = list(json.loads(contract["inputs"]))
     outputs = ["action", "next_state"][: len(inputs)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it would ask for torchvision
     with warnings.catch_warnings(action="ignore"):
         onnx = torch.onnx.export(program, input_names=inputs, output_names=outputs, verbose=False)
     assert onnx is not None
+    for node in onnx.model.graph.all_nodes():  # the conversion traces anew
+        node.metadata_props.clear()
+    onnx.model.metadata_props.update(contract)
     return bytes(onnx.model_proto.SerializeToString())

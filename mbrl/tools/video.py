@@ -30,16 +30,17 @@ def record(
     plan: bool = False,
     best: bool = False,
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
 ) -> None:
     """The first evaluation episode, at no more than 30 frames a second."""
     import imageio.v2 as imageio
     from gymnasium.envs.mujoco import MujocoEnv
 
     from mbrl.runs.evaluation import episodes, settings_for
-    from mbrl.store.saved import SavedRun
+    from mbrl.store.saved import SavedRun, imports_for
     from mbrl.tasks.source import TaskSource
 
-    saved = SavedRun(run, best=best)
+    saved = SavedRun(run, None, imports_for(trust), best)
     config, policy = settings_for(saved.config, None, settings, None), saved.trained_policy(plan)
     task = TaskSource(config.task).make(config.seed, render_mode="rgb_array")
     task.reset()

@@ -202,3 +202,35 @@ def test_a_log_past_the_limit_is_refused_unread():
         file.truncate(formats.MAX_BYTES + 1)
     with pytest.raises(InputError, match="over 250 MB"):
         load_curves("huge.csv")
+
+
+@pytest.mark.parametrize("column", ["episode_reward", "episode/score"])
+def test_a_short_file_of_evaluations_wins_over_a_long_one_of_training(column):
+    rows = "".join(f"{step},1\n" for step in range(0, 11))
+    write({"a/1/train.csv": f"frame,{column}\n{rows}", "a/1/eval.csv": "frame,episode_reward\n9,7"})
+    assert points() == [[9, 7]]
+
+
+def test_episodes_that_end_together_all_count_and_a_restart_still_replaces_them():
+    ends = [(10, 1), (10, 1), (10, 7), (20, 50), (30, 0), (20, 2), (20, 4)]
+    rows = (json.dumps({"step": step, "episode/score": score}) for step, score in ends)
+    write({"a/1/scores.jsonl": "\n".join(rows)})
+    assert points() == [[10, 3], [20, 3], [30, 0]]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["{}_2024-03-1{}_12-30-11", "{}-2024031{}-123011", "{}_170000000{}", "Mar1{1}_12-30-11_{0}"],
+)
+def test_a_start_time_in_a_name_makes_no_new_method(name):
+    write({f"{name.format(m, n)}/progress.csv": STEPS for m in ("sac", "ours") for n in (1, 2)})
+    assert [run.partition("|")[2] for run in runs()] == ["ours|0", "ours|1", "sac|0", "sac|1"]
+
+
+def test_stable_baselines_success_rates_load():
+    marks = "r,l,t,is_success\n-1,50,1,False\n-1,50,2,True\n"
+    write({"tqc/Push-v1_1/0.monitor.csv": marks})
+    assert points(y="success") == [[50, 0], [100, 1]]
+    arrays = {"timesteps": [100], "results": [[-3, -5]], "successes": [[True, False]]}
+    np.savez("logs/tqc/Push-v1_1/evaluations.npz", **arrays)
+    assert (points(y="success"), points()) == ([[100, 0.5]], [[100, -4]])

@@ -184,7 +184,10 @@ def test_curiosity_acts_only_while_all_rewards_are_alike(scale, is_curious):
     assert (curious["cyber/mean_reward"] > plain["cyber/mean_reward"]) == is_curious
 
 
-def test_the_usual_disagreement_is_that_on_real_rows_and_a_lone_member_earns_no_bonus():
+def test_the_usual_disagreement_is_that_on_real_rows_and_a_lone_member_earns_no_bonus(monkeypatch):
+    monkeypatch.setattr(
+        "mbrl.control.world.LANDMARKS", 20_000
+    )  # so that a sample's median is exact
     settings = {"cyber.disagreement_bonus": 0.3, "real.warmup": 101}
     run, lone = Rounds(settings), Rounds(settings | {"model.members": 1})
     for each in (run, lone):

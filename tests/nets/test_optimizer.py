@@ -41,3 +41,31 @@ def test_soap_solves_a_regression_on_correlated_inputs_where_adam_crawls(generat
             optimizer.step((inputs @ (weight - truth)).square().mean(), 0.05)
         errors[kind] = (weight - truth).abs().mean()
     assert errors[Soap] < errors[Adam] / 10
+
+
+@pytest.mark.parametrize("view", [lambda x: x.T, lambda x: x[:, ::2], lambda x: x.T[1:]])
+def test_adam_is_right_for_any_strides(view, generator):
+    ours = torch.nn.Parameter(view(torch.randn(8, 8, generator=generator)))
+    theirs = ours.detach().contiguous().requires_grad_()
+    slope = torch.randn(ours.shape, generator=generator)
+    optimizer, reference = Adam([ours]), torch.optim.Adam([theirs], 0.1)
+    for _ in range(3):
+        optimizer.step((ours**2 * slope).sum(), 0.1)
+        reference.zero_grad()
+        (theirs**2 * slope).sum().backward()
+        reference.step()
+    assert_close(ours.data, theirs.data)
+
+
+def test_soap_whitens_the_inputs_of_torchs_linear_layer(generator):
+    rotation = torch.linalg.qr(torch.randn(8, 8, generator=generator)).Q
+    inputs = (torch.randn(200, 8, generator=generator) * torch.logspace(0, -2, 8)) @ rotation
+    truth, errors = torch.randn(16, 8, generator=generator), {}
+    for kind in (Adam, Soap):
+        layer = torch.nn.Linear(8, 16, bias=False)
+        torch.nn.init.zeros_(layer.weight)
+        optimizer = kind(layer.parameters())
+        for _ in range(400):
+            optimizer.step((layer(inputs) - inputs @ truth.T).square().mean(), 0.05)
+        errors[kind] = (layer.weight - truth).abs().mean()
+    assert errors[Soap] < errors[Adam] / 10

@@ -35,10 +35,10 @@ def released(name):
 def test_it_evaluates_as_before_resumes_and_reports(name):
     run = released(name)
     rows, steps = run.metrics, mbrl.analysis.load_curves("old")["real_steps"].tolist()
-    gain = np.mean(mbrl.evaluate(run)) - run.final_return
+    gain = np.mean(mbrl.evaluate(run, trust=True)) - run.final_return
     # A planner's model is as it was, but its search no longer adds noise to the rewards.
     assert gain > 0 if name in PLANNERS else abs(gain) < 1e-3
-    assert main(["resume", "old", "--steps", "140"]) == 0
+    assert main(["resume", "old", "--steps", "140", "--trust"]) == 0
     assert run.metrics[: len(rows)] == rows and run.metrics[-1]["real_steps"] == 140
     assert run.config.precision == "float32" and read_checkpoint(run)[0]["format"] == 3
     assert mbrl.analysis.load_curves("old")["real_steps"].tolist() == [*steps, 140]

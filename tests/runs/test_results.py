@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 
 import mbrl
 from mbrl.cli import main
-from tests.helpers import timeless, train_tiny
+from tests.helpers import needs_control_suite, timeless, train_tiny
 from tests.toy_tasks import Clock
 
 
@@ -71,6 +71,7 @@ def test_evaluate_takes_a_factory_again_and_changes_nothing():
         mbrl.evaluate(run, task=lambda: gym.make("Pendulum-v1"))
 
 
+@needs_control_suite
 def test_help_shows_the_chosen_methods_settings_and_defaults(capsys):
     with pytest.raises(SystemExit):
         main(["train", "--help-all", "dm_control/cheetah-run-v0", "--method", "sac"])

@@ -7,7 +7,7 @@ import mbrl
 from mbrl.cli import main
 from mbrl.config.files import nest
 from mbrl.studies.study import read_study
-from tests.helpers import POINT, ROOT, TINY
+from tests.helpers import POINT, ROOT, TINY, needs_control_suite
 
 
 def test_a_dry_run_lists_runs_by_what_varies(capsys):
@@ -54,9 +54,18 @@ def test_one_failure_stops_no_other_run_and_a_second_sweep_resumes_it(capsys):
     assert mbrl.analysis.load_curves("runs")["task"].nunique() == 2
 
 
+@needs_control_suite
 def test_the_published_studies_are_valid():
     """Those on Meta-World are read where that is installed, in test_meta_world.py."""
     files = {*(ROOT / "experiments").glob("*.toml")} - {*ROOT.glob("experiments/arms*.toml")}
     assert files
     for file in files:
         assert all(job.config.seed >= 100 for job in read_study(file).jobs)
+
+
+def test_a_cases_name_is_its_label():
+    cases = [{"name": "ours", "methods": ["ppo"]}, {"name": "slow", "methods": ["ppo", "sac"]}]
+    Path("study.toml").write_text(tomli_w.dumps({"tasks": [POINT], "cases": cases}))
+    jobs = read_study(Path("study.toml")).jobs
+    assert [job.config.name for job in jobs] == ["ours", "ppo slow", "sac slow"]
+    assert jobs[0].run.path.parent.name == "ppo,ours"

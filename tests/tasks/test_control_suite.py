@@ -12,9 +12,10 @@ from mbrl.analysis import load_curves, plot_curves
 from mbrl.cli import main
 from mbrl.config.settings import TaskSettings
 from mbrl.tasks.source import TaskSource
-from tests.helpers import ROOT, TINY, flags, python, train_tiny
+from tests.helpers import ROOT, TINY, flags, needs_control_suite, python, train_tiny
 from tests.tasks.test_snapshot import assert_goes_on_bit_for_bit
 
+pytestmark = needs_control_suite
 SHORT = {"task_kwargs": {"time_limit": 0.5}}
 CHEETAH = "dm_control/cheetah-run-v0"
 
@@ -62,3 +63,17 @@ def test_published_curves_are_drawn_beside_ours():
     figure = plot_curves(curves)
     names = {text.get_text() for text in figure.legends[0].get_texts()}
     assert {"ppo (1 seed)", "BRO (published)", "TD-MPC2 (published)"} < names
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs OSMesa")
+def test_the_camera_shows_this_episodes_terrain():
+    code = """
+from mbrl.config.settings import TaskSettings
+from mbrl.tasks.source import TaskSource
+
+source = TaskSource(TaskSettings(id="dm_control/quadruped-escape-v0", pixels=32))
+first, second = (source.make(seed).reset(7) for seed in (0, 1))  # made on different terrains
+assert (first == second).all()
+"""
+    done = python("-c", code, env=os.environ | {"MUJOCO_GL": "osmesa"})
+    assert done.returncode == 0, done.stderr

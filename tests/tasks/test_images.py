@@ -16,7 +16,7 @@ from experiments.hidden import Spot
 from mbrl.cli import main
 from mbrl.dynamics.latent_networks import Coder
 from mbrl.tasks.spaces import read_spaces
-from tests.helpers import assert_same_run, python, train_tiny
+from tests.helpers import assert_same_run, needs_control_suite, python, train_tiny
 
 SPOT = "experiments.hidden:Spot-v0"
 Box = gym.spaces.Box
@@ -116,6 +116,7 @@ def test_what_cannot_work_is_refused_before_any_work(task, arguments, cause):
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs libosmesa6")
+@needs_control_suite
 def test_a_camera_needs_no_display_and_resumes_exactly():
     program = """
 import mbrl, mujoco

@@ -33,6 +33,12 @@ OTHERS = {
     "sd": ["sd", "sdreturn"],
     "seeds": ["seeds"],
 }
+_CLOCK = r"[-_T. ]{1,2}\d\d(?:[-_:.h]?\d\d){1,2}(?:[.,]\d{3,6})?"
+_DATE = r"20\d\d[-._]?(?:0[1-9]|1[0-2])[-._]?[0-3]\d"
+_TIMES = (  # a date with any time, TensorBoard's Jan05_12-30-11, and Unix seconds
+    rf"{_DATE}(?:{_CLOCK}|\d{{4,6}})?|[A-Z][a-z]{{2}}\d\d{_CLOCK}|1[4-9]\d{{8}}"
+)
+_START_TIME = re.compile(rf"[-_. ]*(?<!\d)(?:{_TIMES})(?!\d)")
 
 
 class NotACurve(InputError):
@@ -58,6 +64,11 @@ class Choice(NamedTuple):
 def tidy(name: str) -> str:
     """Names that look the same are one: é in either form, and any or invisible spaces."""
     return " ".join(re.sub("[\u200b\u2060\ufeff]", "", unicodedata.normalize("NFC", name)).split())
+
+
+def untimed(name: str) -> str:
+    """Without a start time, which differs between the seeds of one method."""
+    return _START_TIME.sub("", name).strip("-_. ")
 
 
 def plain(name: object) -> str:

@@ -6,10 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from mbrl.analysis.logs import columns
-from mbrl.analysis.logs.columns import Choice, matching, not_found, plain, tidy
+from mbrl.analysis.logs.columns import Choice, matching, not_found, plain, tidy, untimed
 from mbrl.analysis.logs.delimited import CHART, TAGS, TEXT
 from mbrl.analysis.measures import GROUP, RUN
 from mbrl.errors import InputError
+
+TRAINING = "training returns"  # a note
+RESTARTS = "restarts before"  # a column, where a log is in several files
 
 
 @dataclass
@@ -24,9 +27,10 @@ class Log:
     names: dict[str, str | int] = field(default_factory=dict)  # that hold for the whole table
 
     @property
-    def preference(self) -> tuple[bool, int]:
-        """Among one run's files: evaluations first, and then the longest."""
-        return plain(self.y) in columns.EVALUATION, len(self.table)
+    def preference(self) -> tuple[bool, bool, int]:
+        """Among one run's files: evaluations first, training returns last, and then the longest."""
+        is_evaluation = plain(self.y).startswith("eval") or plain(self.y) in columns.EVALUATION
+        return TRAINING not in self.notes, is_evaluation, len(self.table)
 
 
 def from_table(source: Path | str, table: pd.DataFrame, choice: Choice, is_log: bool) -> Log:
@@ -49,13 +53,16 @@ def from_table(source: Path | str, table: pd.DataFrame, choice: Choice, is_log: 
     curves = _names(table).assign(real_steps=table[x], **{"return": _measured(table, y)})
     is_known = curves["return"].notna()
     log = Log(source, curves[is_known] if is_known.any() else curves[:1], x, y)
-    if plain(y) in columns.TRAINING:
-        log.notes.append("training returns")
+    is_training = plain(y) in columns.TRAINING or plain(y).startswith(("train", "rollout"))
+    if is_training := is_training or Path(source).name.lower() == "train.csv":
+        log.notes.append(TRAINING)
     if (is_chart and plain(x) == "step") or x == "_step":
         log.notes.append(f"W&B's {x} may count log calls, not real steps")
     _check(log, is_whole=not choice.x)
     has_time = bool(tag or matching(table, ["walltime"]))
-    _drop_repeats(log, is_log or has_time or plain(y) in columns.TRAINING or "/" in x)
+    if is_training:
+        _pool_parallel_episodes(log, table.get(RESTARTS, 0))
+    _drop_repeats(log, is_log or has_time or is_training or "/" in x)
     return log
 
 
@@ -111,22 +118,24 @@ def _from_tags(
 
 def _from_chart(table: pd.DataFrame, x: str) -> pd.DataFrame:
     """W&B's export has a column for each run and metric."""
+    matches = [match for name in table if (match := CHART.fullmatch(name))]
+    runs = list(dict.fromkeys(match[1] for match in matches))
     parts = [
-        pd.DataFrame({x: table[x], "value": table[name], "tag": match[2], **_run_named(match[1])})
-        for name in table
-        if (match := CHART.fullmatch(name))
+        pd.DataFrame({x: table[x], "value": table[m[0]], "tag": m[2], **_run_named(m[1], runs)})
+        for m in matches
     ]
     return pd.concat(parts).dropna(subset="value")
 
 
-def _run_named(name: str) -> dict[str, str | int]:
+def _run_named(name: str, runs: list[str]) -> dict[str, str | int]:
     """We name a run task/method/seed-N, and CleanRL task__method__seed__time."""
     *before, last = name.split("/")
     if len(before) >= 2 and last.removeprefix("seed-").isdecimal():
         return {"task": "/".join(before[:-1]), "method": before[-1], "seed": int(last[5:] or last)}
     if len(parts := name.split("__")) == 4 and parts[2].isdecimal():
         return {"task": parts[0], "method": parts[1], "seed": int(parts[2])}
-    return {"task": "unnamed task", "method": name, "seed": 0}
+    alike = [run for run in runs if untimed(run) == untimed(name)]
+    return {"task": "unnamed task", "method": untimed(name) or name, "seed": alike.index(name)}
 
 
 def _check(log: Log, is_whole: bool) -> None:
@@ -146,6 +155,15 @@ def _check(log: Log, is_whole: bool) -> None:
                 f"{log.source}, line {is_sound.idxmin()}: {name} must be a whole number, "
                 f"not {values[~is_sound].iloc[0]:g}."
             )
+
+
+def _pool_parallel_episodes(log: Log, restarts: pd.Series | int) -> None:
+    """Successive rows of one step are episodes that ended together, and give their mean."""
+    keys = log.table[[key for key in (*RUN, "real_steps") if key in log.table]]
+    keys = keys.assign(restarts=restarts)
+    together = keys.ne(keys.shift()).any(axis=1).cumsum()
+    means = log.table["return"].groupby(together).transform("mean")
+    log.table = log.table.assign(**{"return": means})[~together.duplicated(keep="last")]
 
 
 def _drop_repeats(log: Log, is_restart: bool) -> None:

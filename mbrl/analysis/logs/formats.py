@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mbrl.analysis.logs.columns import METHODS, STEPS, TASKS, Choice, NotACurve, matching
-from mbrl.analysis.logs.curves import Log, from_table
+from mbrl.analysis.logs.curves import RESTARTS, TRAINING, Log, from_table
 from mbrl.analysis.logs.delimited import read_table
 from mbrl.errors import InputError, describe, import_extra
 
@@ -79,7 +79,7 @@ def _read_file(path: Path, choice: Choice) -> Log:
     found.table = found.table.assign(
         length=table[lengths[0]], time=began + ends.ffill().fillna(0), began=began
     )
-    found.x, found.notes = f"the sum of {lengths[0]}", ["training returns"]
+    found.x, found.notes = f"the sum of {lengths[0]}", [TRAINING]
     found.names = {"task": task[1]} if task and task[1] not in ("None", "null") else {}
     return found
 
@@ -106,11 +106,14 @@ def _merged(workers: list[Log]) -> Log:
 def _evaluations(path: Path) -> pd.DataFrame:
     try:
         with np.load(path, allow_pickle=False) as file:
-            steps, returns = file["timesteps"], file["results"]
-        means = returns.reshape(len(steps), -1).mean(1)
+            steps, names = file["timesteps"], {"results": "mean_reward", "successes": "success"}
+            kept = ["results", *{"successes"} & set(file)]
+            means = {
+                f"eval/{names[key]}": file[key].reshape(len(steps), -1).mean(1) for key in kept
+            }
     except (KeyError, ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
         raise NotACurve(f"{path} holds no timesteps and results: {describe(error)}") from error
-    return pd.DataFrame({"timesteps": steps, "eval/mean_reward": means})
+    return pd.DataFrame({"timesteps": steps, **means})
 
 
 def _json_lines(path: Path) -> pd.DataFrame:
@@ -139,14 +142,15 @@ def _read_events(files: list[Path], choice: Choice) -> Log:
     from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
     from tensorboard.util.tensor_util import make_ndarray
 
-    rows: list[tuple[str, int, float]] = []
-    for event in (each for file in sorted(files) for each in EventFileLoader(str(file)).Load()):
-        if event.session_log.status == event.session_log.START:  # a purge from that step on
-            rows = [row for row in rows if row[1] < event.step]
-        rows += [
-            (value.tag, event.step, float(make_ndarray(value.tensor)))
-            for value in event.summary.value
-            if value.tensor.dtype in (1, 2) and not value.tensor.tensor_shape.dim  # one float
-        ]
-    table = pd.DataFrame(rows, columns=["tag", "step", "value"])
+    rows: list[tuple[str, int, float, int]] = []
+    for number, file in enumerate(sorted(files)):
+        for event in EventFileLoader(str(file)).Load():
+            if event.session_log.status == event.session_log.START:  # a purge from that step on
+                rows = [row for row in rows if row[1] < event.step]
+            rows += [
+                (value.tag, event.step, float(make_ndarray(value.tensor)), number)
+                for value in event.summary.value
+                if value.tensor.dtype in (1, 2) and not value.tensor.tensor_shape.dim  # one float
+            ]
+    table = pd.DataFrame(rows, columns=["tag", "step", "value", RESTARTS])
     return from_table(files[0], table, choice._replace(x=None), is_log=True)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mbrl.analysis.logs.columns import untimed
 from mbrl.analysis.logs.curves import Log
 from mbrl.analysis.logs.formats import OF_A_RUN
 
@@ -35,6 +36,7 @@ class _Path:
             return
         if _TIME.fullmatch(part) or part == self.names.get("task"):
             return
+        part = part if _MARKED_SEED.fullmatch(part) else untimed(part)
         if seeded := _MARKED_SEED.fullmatch(part) or _numbered(part, is_folder):
             part, self.names["seed"] = seeded[1] or "", int(seeded[2])
         if _TASK.fullmatch(part) and not _METHOD.fullmatch(part):

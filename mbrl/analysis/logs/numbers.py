@@ -66,6 +66,8 @@ def _number(cell: str, mark: str, line: int) -> float:
     text = _plain(cell)
     if text.lower() in _MISSING:
         return math.nan
+    if text.lower() in ("true", "false"):  # a success
+        return float(text.lower() == "true")
     grouping = "," if mark == "." else "."
     if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{grouping}]\d{{3}})+([{mark}]\d*)?", text):
         text = text.replace(grouping, "")

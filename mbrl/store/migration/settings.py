@@ -27,7 +27,7 @@ _REMOVED = {  # with the value that now always holds
     "offpolicy.target_noise": 0.2,
     "offpolicy.policy_delay": 2,
 }
-_DEFAULTS = to_settings(Config()) | {"precision": "float32"}
+_DEFAULTS = to_settings(Config()) | {"precision": "float32", "task.matrix_as": "vector"}
 
 
 def renamed(settings: Settings) -> Settings:
