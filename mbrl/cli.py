@@ -12,10 +12,11 @@ from typing import Any, NoReturn
 from mbrl import __version__, commands
 from mbrl.config.files import to_settings
 from mbrl.config.resolve import FIELDS, chosen_settings, resolve
+from mbrl.config.trust import names_in, require_trust
 from mbrl.config.usage import unused
 from mbrl.config.values import parse_literal, parse_number
 from mbrl.errors import InputError, RunError, unknown
-from mbrl.store.folder import settings_in
+from mbrl.store.folder import is_a_runs_file, settings_in
 
 EVERYDAY = (
     *("method", "steps", "seed", "label", "effort", "data", "init_from", "task.args"),
@@ -72,6 +73,8 @@ def _settings_help(task: str | None, settings: dict[str, Any], is_whole: bool) -
 class _TrainHelp(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, _: Any, option: str | None = None) -> None:
         chosen = chosen_settings(self.const, namespace.config, settings_in)
+        if namespace.config and is_a_runs_file(namespace.config) and not namespace.trust:
+            require_trust(names_in(chosen), namespace.config)  # the help imports the classes
         parser.epilog = _settings_help(namespace.task, chosen, option == "--help-all")
         parser.print_help()
         parser.exit()

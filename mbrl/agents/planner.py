@@ -113,7 +113,7 @@ class Planner:
                 now = self.agent.policy.remember(state, last, None)
             return Decision(*self._actions(state, now, numbers), numbers[:, 0], now)
 
-        noise = self.env.model.draw_noise(horizon, rows, self.generator, 1.0)
+        noise = self.env.model.draw_noise(horizon, rows, self.generator)
         advance = partial(self.env.step, distortion=Distortion(self.penalty))
         rollout = imagine(advance, decide, state.expand(rows, -1), sequences, noise)
         alive = survival(torch.constant_pad_nd(rollout.chance, (0, 0, 0, 1)))

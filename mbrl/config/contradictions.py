@@ -21,11 +21,13 @@ def contradictions(config: Config) -> Iterator[str]:
     for key in (*shares, "options.epsilon", "real.noise_correlation"):
         if max(attrgetter(key)(config)[:2]) > 1:
             yield f"{key} must be at most 1."
-    if set(model.noise_scale[:2]) != {1} and has_own_step(config):
-        yield (
-            "model.noise_scale widens the built-in ensemble's steps, and those of "
-            f"{model.kind.removeprefix(FROM_PYTHON)} are used as they come: set it to 1."
-        )
+    for name, neutral in (("noise_scale", 1), ("margin", 0)):
+        if set(getattr(model, name)[:2]) != {neutral} and has_own_step(config, f"model.{name}"):
+            yield (
+                f"model.{name} widens the built-in ensemble's steps, and those of "
+                f"{model.kind.removeprefix(FROM_PYTHON)} are used as they come: "
+                f"set it to {neutral}."
+            )
     if min(*schedule.real_share[:2], *schedule.real_share_levels) < 1e-4:
         yield "schedule.real_share and its levels must be at least 0.0001."
     if config.vg.invert and config.agent.squash != "clip":

@@ -225,11 +225,11 @@ def declared(config: Config, name: str) -> list[Any]:
     return [getattr(each, name) for each in classes if name in vars(each)]
 
 
-def has_own_step(config: Config) -> bool:
-    """Whether the ensemble does not sample the steps, and what does would not widen them."""
+def has_own_step(config: Config, key: str = "model.margin") -> bool:
+    """Whether the ensemble does not sample the steps, and what does would ignore this setting."""
     classes = own_classes("model.kind", config.model.kind)
     own = [each for each in classes if not each.__module__.startswith("mbrl.")]
-    is_read = any("model.noise_scale" in vars(each).get("reads", ()) for each in own)
+    is_read = any(key in vars(each).get("reads", ()) for each in own)
     is_latent = inherited("model.kind", config.model.kind) is MODELS["latent"]
     return (is_latent or any("step" in vars(each) for each in own)) and not is_read
 

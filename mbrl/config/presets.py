@@ -58,7 +58,7 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "model.linear": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
     # A gait that has grown fast must keep a margin for what the model gets wrong.
-    "model.noise_scale": [1, 1.5, 10_000],
+    "model.margin": [0, 25, 10_000],
     "model.members": 3,  # few large members predict better than many small ones at equal cost
     "model.updates": 75,
     "model.batch": 256,
@@ -83,7 +83,7 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
 LATENT: Settings = {
     "model.kind": "latent",
     "model.width_per_input": 0,
-    "model.noise_scale": 1,
+    "model.margin": 0,
     "model.weight_decay": 0.1,
     "cyber.by_merit": False,  # in a state that the model chose, a linear fit is no yardstick
     "real.episode_steps": 0,  # from images, short episodes keep a pole down and a walker lying

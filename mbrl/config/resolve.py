@@ -99,7 +99,7 @@ def resolve(settings: Mapping[str, Any] | None = None, file: str | Path | None =
     with_model = validate({"model.enabled": (method | chosen).get("model.enabled", False)})
     presets = method | task_settings(task, with_model.model.enabled, pixels > 0)
     if has_own_step(config := validate(presets | chosen)):
-        presets["model.noise_scale"] = 1
+        presets["model.margin"] = 0
     if inherited("model.kind", config.model.kind) is not MODELS["ensemble"]:
         presets |= {"model.linear": False, "cyber.disagreement_bonus": 0}  # it may lack members
     for defaults in declared(validate(presets | chosen), "defaults"):

@@ -134,9 +134,11 @@ class ModelSettings(Section):
     linear: bool = False
     """the networks learn only what an exact linear fit leaves"""
     probabilistic: bool = True
-    """predict a Gaussian; otherwise a point, by squared error"""
+    """predict a distribution; otherwise a point, by squared error"""
     noise_scale: Ramp = (1.0,)
     """the agent trains under so many times the predicted noise"""
+    margin: Ramp = (0.0,)
+    """it also trains under independent noise, of this times the share that is the model's error"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
     scale_outputs: bool = True

@@ -30,7 +30,7 @@ def unused(keys: list[str], config: Config) -> list[str]:
     if config.model.kind == "latent":
         idle += _OF_THE_ENSEMBLE
     if not config.model.probabilistic:
-        idle += ("model.noise_scale",)
+        idle += ("model.noise_scale", "model.margin")
     if config.agent.squash != "tanh":
         idle += ("agent.overreach",)
     if not config.plan.enabled:

@@ -234,7 +234,8 @@ class World(Stateful):
             noise_scale = annealed(self.config.model.noise_scale, self.round_progress)
             penalty, clock = self.config.offline.penalty * self.is_offline, self.episode_clock()
             bonuses = self._curiosity(self.env), self._disagreement_bonus(self.env)
-            self.distortion = Distortion(penalty, noise_scale, clock, *bonuses)
+            margin = annealed(self.config.model.margin, self.round_progress)
+            self.distortion = Distortion(penalty, noise_scale, clock, *bonuses, margin)
         return prefixed("model", metrics)
 
     def _fit_when_due(self) -> Metrics:

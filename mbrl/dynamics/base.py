@@ -86,10 +86,8 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
         """The observation that a state stands for."""
         return state
 
-    def with_final_reward(
-        self, state: Tensor, action: Tensor, reward: Tensor, terminated: Tensor
-    ) -> Tensor:
-        """A step's reward, once the task's known rule has said where it terminates."""
+    def final_step_reward(self, state: Tensor, action: Tensor, reward: Tensor) -> Tensor:
+        """What a step would earn if it terminated, given the `reward` that `step` predicted."""
         return reward
 
     @classmethod
@@ -114,7 +112,7 @@ class Dynamics(Stateful, Configurable, nn.Module, ABC):  # type: ignore[misc]
         return self.members > 1
 
     def draw_noise(
-        self, steps: int, rows: int, generator: Generator, scale: float
+        self, steps: int, rows: int, generator: Generator, scale: float = 1, margin: float = 0
     ) -> Sequence[Any]:
         """What each step of a rollout is given as its `generator`: by default, that itself."""
         return [generator] * steps

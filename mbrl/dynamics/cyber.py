@@ -33,6 +33,7 @@ class Distortion(NamedTuple):
     clock: Clock | None = None
     curiosity: Curiosity | None = None
     bonus: DisagreementBonus | None = None
+    margin: float = 0.0
 
 
 UNDISTORTED = Distortion()
@@ -77,7 +78,8 @@ class CyberEnv(Stateful):
         member: int | None = None,
     ) -> Rollout:
         action_noise = policy.draw_noise(horizon, len(starts), generator)
-        model_noise = self.model.draw_noise(horizon, len(starts), generator, distortion.noise_scale)
+        widths = distortion.noise_scale, distortion.margin
+        model_noise = self.model.draw_noise(horizon, len(starts), generator, *widths)
         advance = partial(self.step, member=member, distortion=distortion)
         rollout = imagine(advance, policy.decide, starts, action_noise, model_noise)
         bonus = distortion.bonus
@@ -93,7 +95,7 @@ class CyberEnv(Stateful):
     ) -> Step:
         """One differentiable step for [rows, ...], in the task's units."""
         step = self._with_known(state, action, self.model.step(state, action, generator, member))
-        penalty, _, clock, curiosity, _ = distortion
+        penalty, clock, curiosity = distortion.penalty, distortion.clock, distortion.curiosity
         if penalty:
             fine = penalty * self.scaler.magnitude[-1] * self.disagreement(state, action)
             step = _paid(step, -fine)
@@ -114,12 +116,21 @@ class CyberEnv(Stateful):
         seen, following = state, next_state
         if self.reads_observations:
             seen, following = self.model.decode(state), self.model.decode(next_state)
-        if self.termination is not None:
-            terminated, chance = self.termination(seen, action, following.detach()).bool(), None
-            reward = self.model.with_final_reward(state, action, reward, terminated)
         if self.reward is not None:
             reward, mean_reward = self.reward(seen, action, following).float(), None
-        return Step(next_state, reward, terminated, chance, mean_reward)
+        if self.termination is None:
+            return Step(next_state, reward, terminated, chance, mean_reward)
+
+        terminated = self.termination(seen, action, following.detach()).bool()
+        final = self.model.final_step_reward(state, action, step.reward)
+        if self.reward is None:
+            reward = final.where(terminated, reward)
+        if chance is None or not chance.requires_grad:
+            return Step(next_state, reward, terminated, None, mean_reward)
+        # A rule has no gradient, so the model's probability lends its own, and changes no value.
+        slope = chance - chance.detach()
+        mean_reward = reward + slope * (final - step.reward).detach()
+        return Step(next_state, reward, terminated, terminated + slope, mean_reward)
 
     @property
     def reads_observations(self) -> bool:

@@ -10,7 +10,7 @@ from torch import Generator, Tensor, nn
 from mbrl.config.settings import ModelSettings
 from mbrl.data import Batch, Scaler
 from mbrl.data.scaler import RESOLUTION
-from mbrl.dynamics.linear import LinearChance, LinearFit
+from mbrl.dynamics.linear import LinearFit
 from mbrl.nets import MLP
 from mbrl.nets.gated import GatedMLP
 from mbrl.nets.members import Members
@@ -20,19 +20,10 @@ STATE_MARGIN = 0.5  # how far a predicted state may leave the range seen so far,
 
 
 class Prediction(NamedTuple):
-    """A Gaussian over the scaled (state target, reward), for each member: [members, rows, ...]."""
+    """The centre and the scale of the scaled (state target, reward): [members, rows, ...]."""
 
     mean: Tensor
     log_std: Tensor | None  # None for deterministic members
-    termination_logit: Tensor | None  # None where termination is known
-
-
-class Noise(NamedTuple):
-    """All that is random in one step."""
-
-    place: Tensor  # of each row among the elites' equal blocks, [rows]
-    normal: Tensor  # [rows, state + 1], and 0 for the reward
-    uniform: Tensor  # for the termination, [rows]
 
 
 def member_network(
@@ -55,16 +46,14 @@ class Ensemble(nn.Module):
         action_size: int,
         settings: ModelSettings,
         generator: Generator,
-        learn_termination: bool = False,
         make_network: Callable[[int, int], nn.Module] | None = None,
         known: slice = slice(0),
     ) -> None:
         """The `known` columns of a state, such as its history, are not learned."""
         super().__init__()
-        self.known = known
-        self.settings, self.learn_termination = settings, learn_termination
+        self.settings, self.known = settings, known
         self.target_size = targets = state_size + 1
-        outputs = targets * (1 + settings.probabilistic) + learn_termination
+        outputs = targets * (1 + settings.probabilistic)
         sizes = [state_size + action_size, *settings.hidden, outputs]
 
         def network(count: int) -> Any:
@@ -82,7 +71,6 @@ class Ensemble(nn.Module):
         self.low = nn.Buffer(torch.full((targets,), -torch.inf))
         self.high = nn.Buffer(torch.full((targets,), torch.inf))
         self.linear = LinearFit(sizes[0], targets) if settings.linear else None
-        self.chance = LinearChance(sizes[0]) if settings.linear and learn_termination else None
         self.to(generator.device)
         self.choose_elites(torch.arange(settings.elites, device=generator.device))
 
@@ -127,21 +115,13 @@ class Ensemble(nn.Module):
         return self.input_scaler.scale_input(torch.cat([state, action], -1))
 
     def _decode(self, inputs: Tensor, outputs: Tensor) -> Prediction:
-        size = self.target_size
-        spread = size * self.settings.probabilistic
-        mean, raw_std, logit = outputs.split_with_sizes(
-            [size, spread, int(self.learn_termination)], -1
-        )
+        mean, raw_std = outputs.tensor_split([self.target_size], -1)
         if self.linear is not None:
             mean = mean + inputs @ self.linear.weight
-        log_std = None
-        if spread:  # a sigmoid bounds it softly
-            share = (raw_std + 1).sigmoid_()
-            log_std = torch.add(MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD)
-        of_end = logit[..., 0] if self.learn_termination else None
-        if self.chance is not None:
-            of_end = logit[..., 0] + self.chance.logit(inputs)
-        return Prediction(mean, log_std, of_end)
+        if not self.settings.probabilistic:
+            return Prediction(mean, None)
+        share = (raw_std + 1).sigmoid_()  # which bounds it softly
+        return Prediction(mean, torch.add(MIN_LOG_STD, share, alpha=MAX_LOG_STD - MIN_LOG_STD))
 
     @torch.no_grad()
     def choose_elites(self, members: Tensor) -> None:
@@ -154,34 +134,12 @@ class Ensemble(nn.Module):
             net, inputs = self.elite_net, inputs.expand(self.settings.elites, -1, -1)
         return self._decode(inputs, net.forward(inputs))
 
-    def draw_noise(self, steps: int, rows: int, generator: Generator, scale: float) -> list[Noise]:
-        random: dict[str, Any] = {"generator": generator, "device": generator.device}
-        places = -(-rows // self.settings.elites) * self.settings.elites
-        place = [torch.randperm(places, **random)[:rows] for _ in range(steps)]
-        normal = torch.randn(steps, rows, self.target_size - 1, **random).mul_(scale)
-        normal = torch.constant_pad_nd(normal, (0, 1))
-        return list(map(Noise, place, normal, torch.rand(steps, rows, **random)))
-
-    def sample(
-        self, state: Tensor, inputs: Tensor, noise: Noise, member: int | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """A next state, the mean reward and the termination's logit, from one elite for each row.
-
-        The reward gets no noise: that teaches nothing, and within bounds it would move the mean.
-        """
-        mean, log_std, logit = self._decode(inputs, self._route(inputs, noise.place, member))
-        if log_std is not None:
-            mean = mean + log_std.exp() * noise.normal
-        outcome = self.outcome(state, mean).clamp(self.low, self.high)
-        next_state, reward = outcome.split_with_sizes([self.target_size - 1, 1], -1)
-        return next_state, reward.squeeze(-1), logit
-
-    def _route(self, inputs: Tensor, place: Tensor, member: int | None) -> Tensor:
-        """Each row goes through one member only: shuffled, the rows fill equal blocks."""
+    def predict_routed(self, inputs: Tensor, place: Tensor, member: int | None) -> Prediction:
+        """One elite's prediction for each row. At their `place`, the rows fill equal blocks."""
         if member is not None:
-            return self.elite_net.forward(inputs, member=member)
+            return self._decode(inputs, self.elite_net.forward(inputs, member=member))
         elites = self.settings.elites
         places = -(-len(inputs) // elites) * elites
         blocks = inputs.new_zeros(places, inputs.shape[1]).index_copy_(0, place, inputs)
         outputs = self.elite_net.forward(blocks.view(elites, places // elites, -1))
-        return outputs.reshape(places, -1).index_select(0, place)
+        return self._decode(inputs, outputs.reshape(places, -1).index_select(0, place))

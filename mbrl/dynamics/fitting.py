@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mbrl.data import Buffer, Metrics, Stateful
 from mbrl.dynamics.ensemble import Ensemble, Prediction
+from mbrl.dynamics.noise import gaussian_crps
 from mbrl.nets import Soap
 from mbrl.nets.averaging import follow_average
 from mbrl.nets.compiling import compilable
 
-VALIDATION_ROWS, CHANCE_ROWS, LINEAR_BATCHES = 1000, 10_000, 4
+VALIDATION_ROWS, LINEAR_BATCHES = 1000, 4
 HASH_MODULUS = 2**31 - 1  # a prime
 ROWS_PER_WEIGHT = 0.4  # of a layer; so few rows need all the weight decay
 
@@ -51,7 +51,6 @@ class Fitter(Stateful):
         span = settings.averaging if self.fitted else 1
         fall = 0.9 if span == 1 else 0  # either that or the average quiets the steps' noise
         self._fit_linear(buffer)
-        self._fit_chance(buffer)
         for update in range(updates):
             loss = loss_of(buffer, self.training_slots(buffer))
             self.optimizer.step(loss, settings.learning_rate * (1 - fall * update / updates), decay)
@@ -63,16 +62,24 @@ class Fitter(Stateful):
 
     @torch.no_grad()
     def _room_to_overfit(self, buffer: Buffer) -> float:
-        """From 0 to 1. It falls with the rows as a prior's weight does, but not below the luck."""
+        """The share of the weight decay to apply.
+
+        It falls as 1/N, down to the share of the reward's variance that the model misses.
+        """
         settings = self.settings
         slots = buffer.slots((settings.members, settings.batch), self.generator)
-        rows = _rows(buffer, slots)
-        (mean, _, logit), target, ended = self._predict(self.ensemble.average, *rows)
-        # The share of the variance that is missed, in the reward or in the termination.
-        luck = float((mean - target)[..., -1].square().mean())
-        if logit is not None and (variance := ended.float().var()) > 0:
-            luck = max(luck, float((logit.sigmoid() - ended.float()).square().mean() / variance))
-        return min(1, max(ROWS_PER_WEIGHT * max(settings.hidden) ** 2 / len(buffer), luck))
+        (mean, _), target = self._predict(self.ensemble.average, *_rows(buffer, slots))
+        missed = float((mean - target)[..., -1].square().mean())
+        return min(1, max(ROWS_PER_WEIGHT * max(settings.hidden) ** 2 / len(buffer), missed))
+
+    @torch.no_grad()
+    def residuals(self, buffer: Buffer) -> tuple[Tensor, Prediction, Tensor]:
+        """For some training transitions: the inputs, and all members' predictions and errors."""
+        rows = _rows(
+            buffer, self.training_slots(buffer).flatten().expand(self.settings.members, -1)
+        )
+        prediction, target = self._predict(self.ensemble.average, *rows)
+        return self.ensemble.inputs(*rows[:2]), prediction, target - prediction.mean
 
     def training_slots(self, buffer: Buffer) -> Tensor:
         """Each member's own draw, [members, batch]. A held-out slot gives way to a neighbour."""
@@ -103,7 +110,7 @@ class Fitter(Stateful):
         hashed = (block * 48_271 % HASH_MODULUS).square() % HASH_MODULUS
         return (block + 1) * period - 1 - hashed % period
 
-    def _predict(self, net: nn.Module, *rows: Tensor) -> tuple[Prediction, Tensor, Tensor]:
+    def _predict(self, net: nn.Module, *rows: Tensor) -> tuple[Prediction, Tensor]:
         """The members' predictions for their `_rows`, and the truth."""
         ensemble, shape = self.ensemble, (self.settings.members, -1)
         state, action, next_state, reward, terminated = (each.unflatten(0, shape) for each in rows)
@@ -114,27 +121,24 @@ class Fitter(Stateful):
         target[..., :-1] = prediction.mean[..., :-1].detach().where(is_lost, target[..., :-1])
         # A final reward is learned apart, so here it is no error.
         target[..., -1] = prediction.mean[..., -1].detach().where(terminated, target[..., -1])
-        return prediction, target, terminated
+        return prediction, target
 
     def loss(self, buffer: Buffer, slots: Tensor) -> Tensor:
         return self._loss(*_rows(buffer, slots))
 
     @compilable
     def _loss(self, *rows: Tensor) -> Tensor:
-        (mean, log_std, logit), target, terminated = self._predict(self.ensemble.net, *rows)
+        (mean, log_std), target = self._predict(self.ensemble.net, *rows)
         error = mean - target
         if log_std is None:
-            loss = (error * error).mean()
-        else:  # β-NLL with β = 0.5: the weight keeps hard rows from being written off as noise
-            # A reward has one deviation for all rows, or its rare values would still weigh less.
-            of_state, of_reward = log_std.tensor_split([-1], -1)
-            log_std = torch.cat([of_state, of_reward.mean(1, True).expand_as(of_reward)], -1)
-            std = log_std.exp()
-            score = error / std
-            loss = (torch.addcmul(log_std, score, score, value=0.5) * std.detach()).mean()
-        if logit is not None:
-            loss = loss + 0.25 * binary_cross_entropy_with_logits(logit, terminated.float())
-        return loss
+            return (error * error).mean()
+        of_state = gaussian_crps(error[..., :-1], log_std[..., :-1].exp()).sum(-1).mean()
+        # Only a squared error keeps the mean of a rare reward. So the reward takes β-NLL with
+        # β = 0.5 (Seitzer et al., 2022), and one deviation for all transitions.
+        shared = log_std[..., -1].mean(1, keepdim=True)
+        std = shared.exp()
+        of_reward = ((shared + 0.5 * (error[..., -1] / std).square()) * std.detach()).mean()
+        return (of_state + of_reward) / error.shape[-1]
 
     def _fit_linear(self, buffer: Buffer) -> None:
         """On rows that go on, since a terminal one may lack its outcome."""
@@ -144,12 +148,6 @@ class Fitter(Stateful):
             inputs, targets = torch.cat([state, action], -1), ensemble.targets(state, *outcome)
             linear.update(inputs, targets, ensemble.input_scaler, ensemble.output_scaler)
 
-    def _fit_chance(self, buffer: Buffer) -> None:
-        if (chance := self.ensemble.chance) is not None:
-            slots = torch.randperm(len(buffer), generator=self.generator, device=buffer.device)
-            state, action, *_, ended = _rows(buffer, slots[~self.is_held_out(slots)][:CHANCE_ROWS])
-            chance.fit(self.ensemble.inputs(state, action), ended)
-
     @torch.no_grad()
     def _validate(self, buffer: Buffer) -> Metrics:
         slots, settings = self.validation_slots(buffer), self.settings
@@ -157,7 +155,7 @@ class Fitter(Stateful):
             self.ensemble.choose_elites(torch.arange(settings.elites, device=buffer.device))
             return {}
         slots = slots.expand(settings.members, -1)
-        prediction, target, _ = self._predict(self.ensemble.average, *_rows(buffer, slots))
+        prediction, target = self._predict(self.ensemble.average, *_rows(buffer, slots))
         errors = (prediction.mean - target).square().mean((1, 2))
         best = errors.topk(settings.elites, largest=False)
         self.ensemble.choose_elites(best.indices)

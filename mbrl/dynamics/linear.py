@@ -1,8 +1,7 @@
-"""The linear parts of a model, which are solved for, and so escape its weight decay."""
+"""The linear part of a model, which is solved for, and so escapes its weight decay."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from mbrl.data import Scaler
 
@@ -33,27 +32,3 @@ class LinearFit(nn.Module):
         values, vectors = torch.linalg.eigh(covariance[:size, :size])
         inverse = vectors / (values.abs() + RIDGE) @ vectors.T
         self.weight.copy_(inverse @ covariance[:size, size:])
-
-
-class LinearChance(nn.Module):
-    """A chance that is linear in the scaled inputs (Aalen, 1989), which a network then corrects.
-
-    Under weight decay a network alone cannot tell a small chance from none. A linear logit would
-    make half the risky action look like a fraction of the risk.
-    """
-
-    def __init__(self, inputs: int) -> None:
-        super().__init__()
-        self.mean, self.slope = nn.Buffer(torch.tensor(0.5)), nn.Buffer(torch.zeros(inputs))
-
-    def logit(self, inputs: Tensor) -> Tensor:
-        """Of a small chance, which bends off before it would pass 0."""
-        return (self.mean * (softplus(1 + inputs @ self.slope, beta=5) + 1e-3)).log()
-
-    @torch.no_grad()
-    def fit(self, inputs: Tensor, happened: Tensor) -> None:
-        """Each slope has a standard normal prior, as a share of the mean chance."""
-        self.mean.copy_((happened.sum() + 0.5) / (len(happened) + 1))
-        prior = torch.ones_like(self.slope).diag() / self.mean
-        surplus = happened / self.mean - 1
-        self.slope.copy_(torch.linalg.solve(prior.addmm(inputs.T, inputs), inputs.T @ surplus))

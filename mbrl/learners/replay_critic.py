@@ -15,7 +15,7 @@ from mbrl.nets.optimizer import OPTIMIZERS
 
 RETURN_STEPS, POLICY_DELAY, MEMBERS = 3, 2, 2
 CRITIC_RATE, POLICY_RATE, WEIGHT_DECAY, MAX_GRAD_NORM = 1e-3, 3e-4, 0.1, 10.0
-MAX_DERIVED_DISCOUNT = 0.97  # from three steps at a time, a longer horizon is learned too slowly
+WARM_UP = 250  # steps of the critic, before its slope may move the policy
 RECENT_SHARE = 0.25  # of a batch
 MAX_ENTROPY = -0.5  # a model needs wide noise, but real returns under it say little of the policy
 
@@ -46,7 +46,6 @@ class ReplayCritic(Stateful):
     ) -> None:
         self.agent, self.bonus, self.settings = agent, bonus, config.offpolicy
         self.generator, self.device, policy = generator, generator.device, agent.policy
-        self.max_discount = MAX_DERIVED_DISCOUNT if config.episodes_ahead else 1.0
         wider = tuple(2 * width for width in config.agent.hidden)
         plain = {"hidden": wider, "critic_gated": False, "critic_norm": True}  # gates cost double
         config = config.model_copy(update={"agent": config.agent.model_copy(update=plain)})
@@ -57,14 +56,14 @@ class ReplayCritic(Stateful):
         self.policy_optimizer = kind(agent.trainable(policy), MAX_GRAD_NORM)
 
     def update(self, replay: Buffer, steps: int, progress: float) -> Metrics:
-        """So many steps of the critic, and half as many of the policy."""
-        self.critic.discount = min(self.agent.discount, self.max_discount)
-        data, log = replay.data, []
+        """So many steps of the critic, and once that is trained, half as many of the policy."""
+        self.critic.discount = self.agent.discount
+        data, log, trained = replay.data, [], int(self.critic_optimizer.steps[0])
         for step in range(steps):
             slots = replay.mixed_slots((self.settings.minibatch,), self.generator, RECENT_SHARE)
             rows = data.select(slots)
             log.append(self._fit(rows, *short_returns(data, slots, self.critic.discount)))
-            if (steps - step) % POLICY_DELAY:
+            if (steps - step) % POLICY_DELAY and trained + step >= WARM_UP:
                 log.append(self._improve_policy(rows, progress))
         return averaged(log)
 

@@ -88,7 +88,7 @@ def overrides(config: Config, sizes: Sizes | None = None) -> Settings:
         named["learner.kind"] = config.learner.kind
     preset = resolve(named)
     if has_own_step(config):
-        preset = changed(preset, {"model.noise_scale": 1})
+        preset = changed(preset, {"model.margin": 0})
     preset = changed(preset, {"task.pixels": 0})
     pairs = differences(to_settings(preset), to_settings(config))
     found = {key: new for key, (_, new) in pairs.items()}

@@ -3,19 +3,15 @@
 import logging
 from typing import Any
 
-from torch import Tensor
-
 from mbrl.config.derived import derived
 from mbrl.config.files import differences, to_settings
 from mbrl.control import Controller
-from mbrl.dynamics import EnsembleModel
 from mbrl.errors import InputError
 from mbrl.runs.setup import SHAPES
 from mbrl.store.folder import Run
 from mbrl.store.saved import SavedRun, load_cyber_env
 
 log = logging.getLogger("mbrl")
-CHANCE_KEYS = {"chance.mean", "chance.slope"}
 
 
 def start_from(heads: list[Controller]) -> None:
@@ -46,37 +42,18 @@ def start_from(heads: list[Controller]) -> None:
         kinds = f"{saved.config.learner.kind} is not one of {config.learner.kind}"
         raise InputError(f"{refusal}: an agent of {kinds}, with these settings.") from error
     if (env := world.env) is not None and shared["model"]:
-        is_built_in = isinstance(env.model, EnsembleModel)
-        load_cyber_env(env, _adapted(saved.env_state, env.state_dict(), is_built_in))
+        load_cyber_env(env, _adapted(saved.env_state, env.state_dict()))
     elif env is not None:
         log.warning("%s has no model, so only its agent is taken over.", config.init_from)
 
 
-def _adapted(saved: Any, new: Any, resizes: bool) -> Any:
-    """The saved state with this run's random generators, and its own count of members.
-
-    With `resizes`, the ensemble gains or loses its parts for termination, as this task needs.
-    """
+def _adapted(saved: Any, new: Any) -> Any:
+    """The saved state with this run's random generators, and its own count of members."""
     if isinstance(saved, dict) and isinstance(new, dict):
         if list(saved) == ["random"]:
             return new
         kept = {key: new[key] for key in ("members",) if key in new}
-        if "final_reward" in new and "final_reward" not in saved:
-            kept |= {key: new[key] for key in ("final_reward", "terminates")}
-        if resizes and (unshared := CHANCE_KEYS & (saved.keys() ^ new.keys())):
-            saved = {key: item for key, item in saved.items() if key not in unshared}
-            kept |= {key: new[key] for key in unshared & new.keys()}
-        return {key: _adapted(item, new.get(key), resizes) for key, item in saved.items()} | kept
+        return {key: _adapted(item, new.get(key)) for key, item in saved.items()} | kept
     if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):
-        return [_adapted(*pair, resizes) for pair in zip(saved, new, strict=True)]
-    if (
-        resizes
-        and isinstance(saved, Tensor)
-        and isinstance(new, Tensor)
-        and saved.shape != new.shape
-    ):
-        common = tuple(slice(min(sizes)) for sizes in zip(saved.shape, new.shape, strict=True))
-        new = new.clone()
-        new[common] = saved[common]
-        return new
+        return list(map(_adapted, saved, new))
     return saved

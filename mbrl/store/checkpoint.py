@@ -41,7 +41,16 @@ def load(path: Path, config: Config | None = None) -> dict[str, Any] | None:
     except Exception:  # damage shows as many kinds of error
         return None
     check_format(version, path)
-    return migrated(contents, config) if "policy" in contents else None
+    return (
+        migrated(contents, config, lambda: _checkpoint_beside(path))
+        if "policy" in contents
+        else None
+    )
+
+
+def _checkpoint_beside(path: Path) -> dict[str, Any] | None:
+    run = Run(path.parent)
+    return load(run.checkpoint_file, run.config) if run.info_file.exists() else None
 
 
 def read_checkpoint(run: Run) -> tuple[dict[str, Any], Path] | None:

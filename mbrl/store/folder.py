@@ -21,7 +21,7 @@ from mbrl.errors import InputError
 from mbrl.store.migration import settings as migration
 
 log = logging.getLogger("mbrl")
-FORMAT = 3
+FORMAT = 4
 FREE_TO_EDIT = ("device", "threads", "checkpoint.", "wandb.", "tensorboard")  # change no result
 OWN_FILES = (  # run.json is last, so that a folder that is half cleared can be cleared again
     *("policy.pt", "policy.best.pt", "checkpoint.pt", "checkpoint.previous.pt", "metrics.jsonl"),

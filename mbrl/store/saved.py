@@ -30,6 +30,7 @@ from mbrl.nets.precision import has_bfloat16
 from mbrl.store.checkpoint import load, read_checkpoint
 from mbrl.store.folder import Run
 from mbrl.store.frames import with_frames
+from mbrl.store.migration.settings import completed
 from mbrl.tasks import Spaces
 from mbrl.tasks.origin import Transitions, describe_origin
 from mbrl.tasks.source import TaskSource, transition_function
@@ -64,7 +65,7 @@ class SavedRun:
         if best and self.is_file:
             raise InputError(f"{path} is one policy. For the best one, give the run's folder.")
         config = (
-            validate(flatten(from_toml(self.exported["config"])))
+            validate(completed(flatten(from_toml(self.exported["config"]))))
             if self.is_file
             else self.run.config
         )

@@ -56,12 +56,11 @@ def test_the_scale_of_the_reward_makes_no_difference(method):
     [
         (5, {}, 50),
         (800, {}, 400),
-        (40, {"limit": 1000}, 150),
+        (40, {"limit": 1000}, 200),
         (40, {"limit": 200}, 100),
-        (40, {"limit": 1000, "terminates": True}, 50),
+        (40, {"limit": 1000, "terminates": True}, 200),
         (10**5, {}, 1000),
-        (200, {"terminates": True}, 100),
-        (800, {"terminates": True}, 150),
+        (800, {"terminates": True}, 200),
         (90, {"has_clock": True, "terminates": True}, 270),
         (10**5, {"has_clock": True}, 1000),
     ],
@@ -80,10 +79,11 @@ def test_the_discount_in_force_is_logged():
     assert used[-1] == pytest.approx(1 - 1 / 60)
 
 
-def test_the_noise_of_cyber_steps_follows_its_ramp():
+@pytest.mark.parametrize(("key", "neutral"), [("model.noise_scale", 1), ("model.margin", 0)])
+def test_the_noise_of_cyber_steps_follows_its_ramp(key, neutral):
     plain, noisy = (
-        train_tiny(out=name, steps=50, settings={"model.noise_scale": ramp}).metrics
-        for name, ramp in (("plain", 1), ("noisy", [1, 3, 30]))
+        train_tiny(out=name, steps=50, settings={key: ramp}).metrics
+        for name, ramp in (("plain", neutral), ("noisy", [neutral, 3, 30]))
     )
     assert plain[1]["cyber/mean_reward"] == noisy[1]["cyber/mean_reward"]
     assert plain[2]["cyber/mean_reward"] != noisy[2]["cyber/mean_reward"]

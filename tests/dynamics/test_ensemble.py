@@ -86,13 +86,6 @@ def test_weight_decay_keeps_the_share_of_the_reward_that_is_luck(generator):
     assert fitter.fit(holding(data))["weight_decay"] == pytest.approx(0.05, rel=0.15)
 
 
-def test_weight_decay_stays_while_terminations_are_luck(generator):
-    data, settings = transitions(20_000), {"model.weight_decay": 0.1, "model.batch": 256}
-    data = data._replace(terminated=torch.rand(data.rows, generator=generator) < 0.1)
-    fitter = Fitter(fitted_model(data, settings, learn_termination=True).ensemble, generator)
-    assert fitter.fit(holding(data))["weight_decay"] == pytest.approx(0.1, rel=0.1)
-
-
 def test_termination_is_learned(ensemble):
     new = transitions(seed=1)
     predicted = ensemble.mean(new.observation, new.task_action).terminated
@@ -118,8 +111,10 @@ def test_members_disagree_away_from_the_data(ensemble):
     env.observe(new)
     near, far = (env.disagreement(new.observation * k, new.task_action * k) for k in (1, 10))
     assert near.mean() < 0.05 < far.mean() / 5
-    means = [ensemble.mean(new.observation, new.task_action, k).outcome for k in range(5)]
-    deviation = torch.stack(means).std(0, correction=0) / changes(new).std(0, correction=0)
+    nets = ensemble.ensemble
+    centres = nets.predict(nets.inputs(new.observation, new.task_action)).mean
+    deviation = nets.output_scaler.unscale(centres).std(0, correction=0)
+    deviation = deviation / changes(new).std(0, correction=0)
     torch.testing.assert_close(near, deviation.square().mean(1).sqrt(), rtol=0.01, atol=1e-4)
 
 

@@ -7,12 +7,13 @@ import mbrl
 from mbrl.config import resolve
 from mbrl.control.plan import Plan, quota
 from mbrl.learners.entropy_bonus import EntropyBonus
-from mbrl.learners.replay_critic import ReplayCritic, short_returns
+from mbrl.learners.replay_critic import WARM_UP, ReplayCritic, short_returns
 from tests.helpers import (
     LINE,
     assert_same_run,
     bandit_batch,
     discrete,
+    flat,
     holding,
     make_batch,
     make_learner,
@@ -88,4 +89,13 @@ def test_a_run_that_replays_resumes_exactly(method):
 def test_replays_ask_for_less_noise_than_a_model_does():
     settings = {"vg.target_entropy": 0.6, "agent.initial_std": 0.5}  # an entropy of 0.5
     learner = make_learner("dyna", settings)
-    assert replayed(bandit_batch(learner), learner, 4).bonus.temperature < 0.99
+    assert replayed(bandit_batch(learner), learner, WARM_UP + 4).bonus.temperature < 0.99
+
+
+def test_it_uses_the_agents_discount_and_moves_no_policy_before_it_is_trained():
+    learner = make_learner("dyna")
+    learner.agent.discount, before = 0.997, flat(learner.agent.policy)
+    critic = replayed(batch := bandit_batch(learner), learner, WARM_UP)
+    assert critic.critic.discount == 0.997 and torch.equal(flat(learner.agent.policy), before)
+    critic.update(holding(batch), 2, 0.0)
+    assert not torch.equal(flat(learner.agent.policy), before)

@@ -1,4 +1,4 @@
-"""Run folders that earlier releases wrote: format 1 by ea6cc25, and format 2 by 05bc129."""
+"""Run folders that earlier releases wrote: format 1 by ea6cc25, 2 by 05bc129, 3 by e77ab49."""
 
 import shutil
 
@@ -12,19 +12,22 @@ from mbrl.cli import main
 from mbrl.config import methods
 from mbrl.store.checkpoint import read_checkpoint
 from mbrl.store.migration.settings import lost
+from mbrl.store.saved import SavedRun
 from tests.helpers import ROOT
 
 # What each run did for this observation, in the release that wrote it.
 OBSERVATION = [0.6, 0.8, -1]
 ACTIONS = {"1/dyna": 0.17006345, "1/dyna-sac": 0.25550902, "1/multi-head": -0.09111223}
 ACTIONS |= {"1/hppo": -0.01796908, "2/dyna": -0.1642648, "2/own-parts": 0.00612769}
+ACTIONS |= {"3/dyna": 0.2322276}
 PREDICTIONS = {  # the next observation and the reward, for the action 0.5
     "2/dyna": [0.5881351, 0.80279684, -0.95655084, -5.4713836],
     "2/own-parts": [0.48094535, 0.96808594, -0.31152156, -0.19540456],
     "2/pets": [0.58330804, 0.79520863, -0.9720194, -5.499472],
+    "3/dyna": [0.4886845, 0.89587075, -0.32619914, 0.3183999],
 }
 PLANNERS = ["2/dyna-mpc", "2/pets"]
-ALL = [*ACTIONS, "2/multi-head", *PLANNERS]
+ALL = [*ACTIONS, "2/multi-head", "3/learned-end", *PLANNERS]
 
 
 def released(name):
@@ -40,7 +43,7 @@ def test_it_evaluates_as_before_resumes_and_reports(name):
     assert gain > 0 if name in PLANNERS else abs(gain) < 1e-3
     assert main(["resume", "old", "--steps", "140", "--trust"]) == 0
     assert run.metrics[: len(rows)] == rows and run.metrics[-1]["real_steps"] == 140
-    assert run.config.precision == "float32" and read_checkpoint(run)[0]["format"] == 3
+    assert run.config.precision == "float32" and read_checkpoint(run)[0]["format"] == 4
     assert mbrl.analysis.load_curves("old")["real_steps"].tolist() == [*steps, 140]
     assert main(["report", "old"]) == 0
 
@@ -69,7 +72,7 @@ def test_its_model_fits_its_data_and_is_diagnosed(name):
     assert main(["diagnose", "old"]) == 0
 
 
-@pytest.mark.parametrize("name", ["1/dyna", "2/dyna"])
+@pytest.mark.parametrize("name", ["1/dyna", "2/dyna", "3/learned-end"])
 def test_it_lends_its_settings_and_its_weights(name):
     run = released(name)
     new = mbrl.train(None, steps=30, config=run.config_file, init_from=run, quiet=True)
@@ -117,3 +120,27 @@ def test_released_and_new_seeds_are_pooled():
     old = released("1/hppo")
     mbrl.train("Pendulum-v1", "hppo", seed=1, settings=old.info["overrides"], quiet=True)
     assert set(mbrl.analysis.load_curves(".")["method"]) == {"hppo"}
+
+
+@pytest.mark.parametrize(
+    ("name", "following"),
+    [
+        ("3/learned-end", [0.00326805, 0.11465796, 0.16386543, 0.17937958]),
+        ("3/planned-end", [0.00314728, 0.11577301, 0.15988521, 0.20384054]),
+    ],
+)
+def test_a_learned_termination_is_fitted_anew_beside_the_same_dynamics(name, following):
+    run = released(name)
+    model = mbrl.load_model(run)
+    predicted, _, ended = model.predict([[0, 0.1, 0, 0.5], [0, 0.3, 0, 0.5]], [[0.5], [0.5]])
+    assert predicted[0].tolist() == pytest.approx(following, abs=1e-5)
+    assert ended.tolist() == [False, True]
+    assert mbrl.resume(run, 120, quiet=True).is_complete
+
+
+def test_a_released_planner_foresees_its_ends_or_says_why_not(caplog):
+    run = released("3/planned-end")
+    saved = SavedRun(run)
+    assert saved.cyber_env(saved.exported["env"]).model.termination.is_fitted and not caplog.text
+    assert mbrl.load_policy(shutil.copy(run.policy_file, "."))([0, 0, 0, 0]).shape == (1,)
+    assert "foresees no end" in caplog.text

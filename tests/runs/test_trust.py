@@ -64,7 +64,8 @@ def test_only_trust_runs_what_a_folder_names(key, receive, capsys):
             assert "theirs:" in str(error)
     for words in ("eval run", "diagnose run", "export run --out p.pt2", "export run --out d.npz"):
         assert main(words.split()) == 0 or "--trust" in capsys.readouterr().err
-    for words in ("resume run --steps 50", "train --config run/config.toml --out copy"):
+    copying = "train --config run/config.toml"
+    for words in ("resume run --steps 50", copying, f"{copying} --help"):
         assert main(words.split()) == 2
         assert "theirs:" in (said := capsys.readouterr().err) and "--trust" in said
     assert not Path("ran").exists()

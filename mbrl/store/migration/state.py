@@ -1,6 +1,6 @@
 """The contents of an earlier format's checkpoint.pt or policy.pt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -15,6 +15,7 @@ from mbrl.data import Scaler
 from mbrl.data.episodes import RealBuffer
 from mbrl.data.packing import pack, unpack
 from mbrl.dynamics.cyber import changes
+from mbrl.store.migration.format_3 import from_format_3
 from mbrl.store.migration.settings import completed
 from mbrl.tasks.forms import Form, vector_form
 from mbrl.tasks.termination import rule_name
@@ -23,11 +24,15 @@ State = dict[str, Any]
 NO_TIME_LIMIT = 10**9
 
 
-def migrated(contents: State, config: Config | None) -> State:
-    """A checkpoint needs its run's settings."""
+def migrated(
+    contents: State, config: Config | None, read_checkpoint: Callable[[], State | None]
+) -> State:
+    """A checkpoint needs its run's settings, and a planner's policy.pt its run's checkpoint."""
     if contents["format"] == 1:
         contents = _from_format_1(contents, config)
-    return _from_format_2(contents) if contents["format"] == 2 else contents
+    if contents["format"] == 2:
+        contents = _from_format_2(contents)
+    return from_format_3(contents, read_checkpoint) if contents["format"] == 3 else contents
 
 
 def _part(state: Any) -> State:
@@ -54,7 +59,7 @@ def _from_format_2(contents: State) -> State:
     }
     world |= {name: {"data": pack(value)} for name, value in facts.items()}
     if "parts" in world.get("env", {}) and len(buffer):
-        env = _weights(world["env"]["parts"][0], bool(buffer.data.terminated.any()))
+        env = _weights(world["env"]["parts"][0])
         world["env"] = _part(env | {"state_scaler": _scaler(buffer.data.observation)})
     scheduler = {"schedule": _part(contents["schedule"]), "latest": {"data": contents["plans"]}}
     kept = ("real_steps", "stopped", "callbacks", "log", "totals")
@@ -114,13 +119,13 @@ def _head(trainer: State, config: Config) -> State:
     return head
 
 
-def _weights(state: Any, terminates: bool = True) -> Any:
+def _weights(state: Any) -> Any:
     """With what agents and ensembles have gained, wherever a class of anyone's holds one."""
     if isinstance(state, list):
-        return [_weights(item, terminates) for item in state]
+        return [_weights(item) for item in state]
     if not isinstance(state, dict):
         return state
-    new = {key: _weights(item, terminates) for key, item in state.items()}
+    new = {key: _weights(item) for key, item in state.items()}
     for key in (key for key in state if str(key).endswith("reward_scaler.std")):
         scaler = key.removesuffix("std")
         new[f"{scaler}unit"] = state[key].hypot(state[f"{scaler}mean"])
@@ -130,8 +135,6 @@ def _weights(state: Any, terminates: bool = True) -> Any:
         new.pop("mixing", None)
     if "temperature" in state and "critic_optimizer" in state:  # a value gradient
         new["bonus"] = _part({"temperature": state["temperature"]})
-    if "fitter" in state:
-        new = {"terminates": {"data": terminates}} | new
     return new
 
 
