@@ -14,6 +14,7 @@ from mbrl.tasks.history import without_history
 HIDDEN = (32, 32)
 TERMINAL_BATCH, ANY_BATCH = 32, 96  # terminations are rare, so each batch gets extra ones
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.5
+LIMIT_WIDTH = 0.25  # of a usual step's change; a wider one keeps the agent needlessly far away
 MIN_CROSSINGS = 2  # a single terminal state can lie beyond all others by accident
 
 
@@ -44,10 +45,11 @@ class TerminationModel(Stateful):
     def probability(self, state: Tensor, action: Tensor, next_state: Tensor) -> Tensor:
         """Of terminating, [batch].
 
-        A limit has no gradient, so it takes that of a sigmoid as wide as a usual step's change.
+        A limit has no gradient, so it takes that of a narrow sigmoid.
         """
         assert self.limits is not None
-        excess = ((self._sides(next_state) - self.limits) / self.changes.magnitude).amax(-1)
+        width = LIMIT_WIDTH * self.changes.magnitude
+        excess = ((self._sides(next_state) - self.limits) / width).amax(-1)
         smooth, within = excess.sigmoid(), torch.zeros_like(excess)
         if self.offset is not None:
             within = (self._logit(state, action, next_state) + self.offset).sigmoid()

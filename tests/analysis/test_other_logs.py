@@ -228,9 +228,9 @@ def test_a_start_time_in_a_name_makes_no_new_method(name):
 
 
 def test_stable_baselines_success_rates_load():
-    marks = "r,l,t,is_success\n-1,50,1,False\n-1,50,2,True\n"
+    marks = "r;l;t;is_success\n-1;50;1,5;False\n-1;50;2,5;True\n-2;50;3,5;True\n"
     write({"tqc/Push-v1_1/0.monitor.csv": marks})
-    assert points(y="success") == [[50, 0], [100, 1]]
+    assert points(y="success") == [[50, 0], [100, 1], [150, 1]]
     arrays = {"timesteps": [100], "results": [[-3, -5]], "successes": [[True, False]]}
     np.savez("logs/tqc/Push-v1_1/evaluations.npz", **arrays)
     assert (points(y="success"), points()) == ([[100, 0.5]], [[100, -4]])

@@ -42,9 +42,9 @@ def test_two_outcomes_stay_two_and_keep_their_mean(generator):
     jumps = changes(model, 0.0, generator)
     assert (jumps.abs() < 0.5).float().mean() < 0.1  # a Gaussian has 38% there
     assert (jumps > 0).float().mean().item() == pytest.approx(0.69, abs=0.06)
-    state = torch.randn(ROWS, 1, generator=generator)
-    mean = (model.mean(state, torch.zeros(ROWS, 1)).next_state - state).mean().item()
-    assert mean == pytest.approx(0.38, abs=0.12)
+    state, action = torch.randn(ROWS, 1, generator=generator), torch.linspace(-1, 1, ROWS)[:, None]
+    mean = (model.mean(state, action).next_state - state).mean().item()
+    assert mean == pytest.approx(0.38, abs=0.07)
 
 
 def test_dimensions_that_move_together_are_sampled_together(generator):

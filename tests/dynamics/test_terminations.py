@@ -47,7 +47,7 @@ def test_an_end_that_is_no_limit_is_learned_too(generator):
 @pytest.mark.parametrize("is_known", [False, True])
 def test_the_action_gets_a_gradient_from_the_end_and_from_its_prize(is_known, generator):
     env, action = fitted(falls, generator, is_known, 50), torch.zeros(1, 1, requires_grad=True)
-    reward, chance = env.step(torch.tensor([[-0.9, 0]]), action, generator).expected()
+    reward, chance = env.step(torch.tensor([[-0.93, 0]]), action, generator).expected()
     assert chance.item() == 0 and reward.item() == pytest.approx(1, abs=0.05)
     [of_chance] = torch.autograd.grad(chance.sum(), action, retain_graph=True)
     [of_reward] = torch.autograd.grad(reward.sum(), action)

@@ -71,11 +71,12 @@ def _read_file(path: Path, choice: Choice) -> Log:
     if matching(table, STEPS, choice.x) or not (lengths := matching(table, ["l"])):
         return from_table(path, table, choice, is_log=False)
     # Stable-Baselines3's monitor: an episode's return, length and end, below a comment.
-    table = table.drop_duplicates() if matching(table, ["t"]) else table
+    if times := matching(table, ["t"]):  # without its time, an equal row is another episode
+        table = table[~table.duplicated() | table[times[0]].isna()]
     found = from_table(path, table.assign(steps=table[lengths[0]].cumsum()), choice, is_log=False)
     start, task = (re.search(rf'{key}"+: *"*([^",}}]+)', title) for key in ("t_start", "env_id"))
     began = float(start[1]) if start and re.fullmatch(r"[\d.]+", start[1]) else 0.0
-    ends = table[times[0]] if (times := matching(table, ["t"])) else table.index.to_series()
+    ends = table[times[0]] if times else table.index.to_series()
     found.table = found.table.assign(
         length=table[lengths[0]], time=began + ends.ffill().fillna(0), began=began
     )
