@@ -50,7 +50,7 @@ def test_a_run_writes_its_folder_and_nothing_else():
     assert {"run.json", "config.toml", "metrics.jsonl", "checkpoint.pt", "policy.pt"} < {
         path.name for path in run.path.iterdir()
     }
-    assert (run.info["format"], run.status) == (3, "complete")
+    assert (run.info["format"], run.status) == (4, "complete")
     assert [row["real_steps"] for row in run.metrics if "eval/return" in row] == [0, 50, 100]
 
 

@@ -122,7 +122,7 @@ def test_eval_plans_with_a_released_run(name, capsys):
 
 def test_eval_plans_with_discrete_options_and_refuses_a_run_without_a_model(capsys):
     def paid(side):
-        return lambda state, action, following: action[:, side]
+        return lambda state, action, following: 100 * action[:, side]  # a fall costs up to 200
 
     run = train_tiny("CartPole-v1", "dyna-hppo", reward=paid(0), settings={"plan.candidates": 64})
     for side in (0, 1):  # the plan follows the reward, whatever the policy has learned

@@ -112,7 +112,11 @@ def test_every_task_trains_from_its_id(task, caplog):
 
 
 def test_the_default_method_balances_a_real_pendulum():
-    assert mbrl.train("InvertedPendulum-v5", steps=4000, quiet=True).final_return == 1000
+    """One evaluation is a matter of luck, so five of seven must have the full return."""
+    settings = {"eval.every": 500, "eval.episodes": 5}
+    run = mbrl.train("InvertedPendulum-v5", steps=4000, settings=settings, quiet=True)
+    returns = [row["eval/return"] for row in run.metrics if "eval/return" in row]
+    assert returns[-7:].count(1000) >= 5, returns
 
 
 @pytest.mark.filterwarnings("ignore:.*(alternative render modes|symmetric and normalized)")

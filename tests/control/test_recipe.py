@@ -153,7 +153,7 @@ def test_no_merit_is_lost_on_a_constant_or_on_a_given_reward(is_given, generator
 
 def test_with_a_useless_model_the_agent_learns_from_real_data(caplog):
     settings = {"model.hidden": [1], "model.first_updates": 20, "model.updates": 5}
-    settings |= {"model.linear": False}
+    settings |= {"model.linear": False, "model.probabilistic": False}  # or those would learn it
     settings |= {"model.learning_rate": 1e-9, "cyber.batch": 500, "vg.updates": 1}
     settings |= {"schedule.real_share": 0.5, "eval.every": 9999, "agent.hidden": [32, 32]}
     run = mbrl.train(POINT, steps=3000, out="run", settings=settings, quiet=True)

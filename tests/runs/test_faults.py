@@ -116,6 +116,6 @@ def test_loading_never_unpickles_code():
 @pytest.mark.parametrize("command", ["resume", "eval", "report", "diagnose"])
 def test_a_newer_format_is_refused(command, capsys):
     run = train_tiny()
-    run.info_file.write_text(json.dumps(run.info | {"format": 4}))
+    run.info_file.write_text(json.dumps(run.info | {"format": 5}))
     assert main([command, "run"]) == 2
-    assert "has format 4" in capsys.readouterr().err
+    assert "has format 5" in capsys.readouterr().err

@@ -199,9 +199,10 @@ def test_a_warm_start_may_gain_or_lose_a_termination_rule(first, second):
     source = train_tiny("InvertedPendulum-v5", out="source", settings={"task.termination": first})
     settings = {"task.termination": second, "model.learning_rate": 1e-30}
     run = train_tiny("InvertedPendulum-v5", init_from=source, settings=settings)
-    old, new = (mbrl.load_model(each).dynamics.ensemble for each in (source, run))
-    assert_identical(old.net.weight0, new.net.weight0)
-    assert (new.chance is not None) == (second == "learned")
+    old, new = (mbrl.load_model(each) for each in (source, run))
+    assert_identical(old.dynamics.ensemble.net.weight0, new.dynamics.ensemble.net.weight0)
+    assert (new.cyber_env.termination is None) == (second == "learned")
+    assert new.predict([0, 0.5, 0, 0], [0])[2]
 
 
 @pytest.mark.parametrize("termination", ["", "learned"])
@@ -211,7 +212,7 @@ def test_a_released_run_warm_starts_a_changed_task(termination):
     settings |= {"model.learning_rate": 1e-30}
     run = train_tiny("Pendulum-v1", init_from=old, steps=20, settings=settings)
     first, second = (mbrl.load_model(each).dynamics.ensemble.net for each in (old, run))
-    assert_identical(first.weight1, second.weight1[..., :8])
+    assert_identical(first.weight1, second.weight1)
 
 
 @pytest.mark.parametrize(

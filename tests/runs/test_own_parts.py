@@ -137,8 +137,11 @@ def test_a_model_of_two_methods_is_measured_tracked_and_diagnosed(capsys, caplog
 
 
 def test_the_linear_example_balances_a_real_pendulum():
-    run = mbrl.train("InvertedPendulum-v5", steps=3000, model=Linear, quiet=True)
-    assert run.final_return > 10 * run.metrics[0]["eval/return"]
+    """One evaluation could fall into a dip, so most of six must have the full return."""
+    settings = {"eval.every": 500, "eval.episodes": 2}
+    run = mbrl.train("InvertedPendulum-v5", steps=3000, model=Linear, settings=settings, quiet=True)
+    first, *later = (row["eval/return"] for row in run.metrics if "eval/return" in row)
+    assert first < 100 and later.count(1000) > len(later) / 2
 
 
 def test_without_a_gradient_tracking_is_skipped_with_a_note(caplog):
