@@ -43,6 +43,7 @@ def test_it_evaluates_as_before_resumes_and_reports(name):
     assert gain > 0 if name in PLANNERS else abs(gain) < 1e-3
     assert main(["resume", "old", "--steps", "140", "--trust"]) == 0
     assert run.metrics[: len(rows)] == rows and run.metrics[-1]["real_steps"] == 140
+    assert run.config.task.matrix_as == "vector"  # as its release read one
     assert run.config.precision == "float32" and read_checkpoint(run)[0]["format"] == 4
     assert mbrl.analysis.load_curves("old")["real_steps"].tolist() == [*steps, 140]
     assert main(["report", "old"]) == 0
