@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mbrl.config.presets import Settings
 from mbrl.config.settings import Config
 
-MIN_HORIZON, USUAL_HORIZON, TIMED_REACH = 50, 200, 6
+MIN_HORIZON, WARY_HORIZON, TIMED_REACH = 50, 150, 6
 RULES = {  # the rule's own setting, and the one that it bounds
     "episodes_ahead": "discount",
     "model.width_per_input": "model.hidden",
@@ -30,7 +30,7 @@ def derived_discount(
     terminates: bool = False,
     has_clock: bool = False,
 ) -> float:
-    """The horizon 1/(1 − γ) follows the episodes' length, unless the policy decides that length.
+    """The longer the horizon, the more a fall costs, and the less an agent dares to run.
 
     Under a clock no value passes the episode's end, so the horizon may lie well beyond that.
     """
@@ -40,9 +40,9 @@ def derived_discount(
     if has_clock:
         horizon *= TIMED_REACH
     elif terminates:
-        horizon = USUAL_HORIZON
+        horizon = min(horizon, WARY_HORIZON)
     elif limit:  # the first episodes are cut, and under their horizon a body would dive for reward
-        horizon = max(horizon, min(config.episodes_ahead * limit, USUAL_HORIZON))
+        horizon = max(horizon, min(config.episodes_ahead * limit, WARY_HORIZON))
     return min(config.discount, 1 - 1 / max(MIN_HORIZON, horizon))
 
 
