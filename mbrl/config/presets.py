@@ -58,7 +58,7 @@ VALUE_GRADIENT: Settings = DYNA_ON_POLICY | {
     "model.linear": True,
     "model.width_per_input": 9,  # a gated layer does twice the work of a plain one
     # A gait that has grown fast must keep a margin for what the model gets wrong.
-    "model.margin": [0, 25, 10_000],
+    "model.margin": [0, 1.25, 10_000],
     "model.members": 3,  # few large members predict better than many small ones at equal cost
     "model.updates": 75,
     "model.batch": 256,

@@ -138,7 +138,7 @@ class ModelSettings(Section):
     noise_scale: Ramp = (1.0,)
     """the agent trains under so many times the predicted noise"""
     margin: Ramp = (0.0,)
-    """it also trains under independent noise, of this times the share that is the model's error"""
+    """it also trains under so many deviations of independent noise, where the model is in error"""
     target: Literal["change", "next"] = "change"
     """predict the state's change, or the next state"""
     scale_outputs: bool = True

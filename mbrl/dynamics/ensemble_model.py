@@ -21,6 +21,7 @@ from mbrl.tasks import Spaces
 
 MAX_FINAL_ROWS = 5000  # the newest terminal rows that their reward is learned from
 SMALL_SHARE = 0.25  # of the ensemble's updates
+FULL_DISAGREEMENT = 0.05  # of the predicted variance; above it, all is the model's error
 SMALL_DISAGREEMENT = 0.01  # of a state's deviation; below it, a dimension needs no margin
 
 
@@ -112,6 +113,7 @@ class EnsembleModel(Dynamics):
         if len(mean) > 1:
             variance = mean[..., :size].var(0)
             share = (variance / std.mean(0).square()).quantile(0.5, 0)
+            share = (share / FULL_DISAGREEMENT).clamp(max=1)
             to_state = ensemble.output_scaler.std[:size] / ensemble.input_scaler.std[:size]
             typical = variance.quantile(0.5, 0) * to_state.square()
             self.error_share = share * typical / (typical + SMALL_DISAGREEMENT**2)
