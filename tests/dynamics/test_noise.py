@@ -62,5 +62,12 @@ def test_what_is_at_rest_stays_there_and_the_tasks_noise_gets_no_margin(generato
 
 def test_the_models_own_error_gets_a_margin(generator):
     model = fitted(lambda state, action, noise: (2 * state * state.roll(1, 1)).sin(), 6, generator)
-    plain, wide = (changes(model, 0.0, generator, m).std() for m in (0, resolve().model.margin[1]))
-    assert wide > 1.2 * plain
+    state, margin = torch.randn(ROWS, 6, generator=generator), resolve().model.margin[1]
+
+    def spread(margin):
+        """Between two samples of one member, at the states that it was fitted to."""
+        noises = model.draw_noise(2, ROWS, generator, margin=margin)
+        first, second = (model.step(state, state[:, :1] * 0, each, 0).next_state for each in noises)
+        return (first - second).std()
+
+    assert spread(margin) > 1.2 * spread(0)
